@@ -1,0 +1,1 @@
+lib_libibmock_so_SOURCES += ibmock/preload/api.c
