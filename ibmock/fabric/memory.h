@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Copies to and from a peer's own memory. */
+#ifndef IBMOCK_FABRIC_MEMORY_H
+#define IBMOCK_FABRIC_MEMORY_H
+
+#include "fabric/visit.h"
+
+struct ibmock_copy {
+	bool to_peer;
+	uint32_t key; /* that allows it; 0 for several */
+	const struct iovec *local, *remote;
+	unsigned int local_count, remote_count;
+	size_t done, end; /* the bytes from done to end of both lists are still to be copied */
+};
+
+/*
+ * Copies in order, the last 8 bytes of a write last, and advances copy->done. Returns 0, or
+ * EAGAIN: the host revoked something; check its keys and QP again, and call again;
+ * EBUSY: the way into the peer is not open; end the visit, call ibmock_memory_open() and try later;
+ * ESRCH: the peer is gone; EFAULT: one of the ranges is not mapped.
+ */
+int ibmock_memory_copy(struct ibmock_peer *peer, struct ibmock_visit *visit, struct ibmock_copy *copy);
+
+/* Finds the way into the peer, which can take its service thread a moment. Not during a visit. */
+void ibmock_memory_open(struct ibmock_peer *peer);
+void ibmock_memory_close(struct ibmock_peer *peer);
+/* The service thread's answer to peers that may not use process_vm_writev(). */
+void ibmock_memory_serve(void);
+
+/* memcpy() into this process that skips what is no longer mapped. */
+void ibmock_memory_write_safely(void *to, const void *from, size_t size);
+/* Whether all of the range is mapped with these rights, as pinning it would find. */
+bool ibmock_memory_accessible(void *start, size_t size, bool writable);
+
+/* Copy size bytes between a flat buffer and a list, from offset in the list. */
+void ibmock_iov_gather(void *to, const struct iovec *list, size_t offset, size_t size);
+void ibmock_iov_scatter(const struct iovec *list, size_t offset, const void *from, size_t size);
+
+#endif

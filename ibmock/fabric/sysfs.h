@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The tree under the fabric's directory that stands in for /sys. */
+#ifndef IBMOCK_FABRIC_SYSFS_H
+#define IBMOCK_FABRIC_SYSFS_H
+
+#include "fabric/fabric.h"
+
+/* Makes the tree afresh for the fabric's devices. Fails with an errno value and a reason. */
+int ibmock_sysfs_build(void);
+
+/* Rewrites what shows the state and the addresses of the device's port. */
+void ibmock_sysfs_update(unsigned int device);
+
+/* Fills dev_name, dev_path and ibdev_path. */
+void ibmock_sysfs_locate(unsigned int device, struct ibv_device *ibv);
+
+#endif

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Completion queues. Senders publish arrivals in a shared inbox; the owner absorbs them into a
+ * private ring, where they join the send completions, and that ring is what a program polls.
+ */
+#ifndef IBMOCK_HCA_CQ_H
+#define IBMOCK_HCA_CQ_H
+
+#include "hca/hca.h"
+
+struct ibmock_qp;
+
+struct ibmock_channel {
+	struct ibv_comp_channel ibv;
+	uint32_t generation;
+	struct ibmock_events events;
+};
+
+struct ibmock_cqe {
+	struct ibv_wc wc;
+	struct ibmock_qp *qp;
+	uint64_t time_ns;
+	uint32_t frees; /* the receive's id, or how many entries of the send queue */
+	bool receive, solicited;
+};
+
+struct ibmock_cq {
+	union {
+		struct ibv_cq ibv;
+		struct ibv_cq_ex ex;
+	};
+	struct ibmock_owned owned;
+	struct ibmock_shared_cq *shared;
+
+	/* An empty poll reads these without the lock. */
+	OWN_LINE struct ibmock_slot *_Atomic next_slot;
+	_Atomic uint32_t next_sequence;
+	_Atomic uint32_t count;
+	_Atomic uint32_t *_Atomic gap;
+	atomic_bool unusual; /* it has failed, or has a retired inbox to watch */
+
+	struct ibmock_lock lock;
+	struct ibmock_cqe *ring;
+	uint32_t first, capacity;
+	struct ibmock_inbox *inbox; /* NULL until a QP receives through it */
+	struct list retired;
+	struct list held;
+	uint32_t held_count;
+	bool failed, ignores_overrun;
+	bool careful; /* payloads land in memory that may be unmapped */
+
+	struct ibmock_lock batch_lock; /* from ibv_start_poll() to ibv_end_poll() */
+	struct ibmock_cqe current;
+	_Atomic uint32_t unacked; /* completion events */
+	struct list receivers;    /* in the list of CQs that have an inbox */
+	struct ibmock_listener listener;
+	struct ibmock_timer timer;
+};
+
+#define to_cq(cq) container_of(cq, struct ibmock_cq, ibv)
+#define to_channel(channel) container_of(channel, struct ibmock_channel, ibv)
+
+enum ibmock_cq_notice { IBMOCK_CQ_LOOK = BIT(0), IBMOCK_CQ_FAILED = BIT(1) };
+
+/* cq.c */
+int ibmock_channel_create(struct ibv_context *context, struct ibmock_channel **channel);
+int ibmock_channel_destroy(struct ibmock_channel *channel);
+int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr, struct ibmock_cq **cq);
+int ibmock_cq_resize(struct ibmock_cq *cq, int entries);
+int ibmock_cq_destroy(struct ibmock_cq *cq);
+/* Gives it an inbox, for a QP that will receive through it. */
+int ibmock_cq_open_inbox(struct ibmock_cq *cq);
+/* Lands every payload that has arrived for this process, in memory that may be unmapped. */
+void ibmock_cqs_land(void);
+void ibmock_cqs_forget(void);
+
+/* completer.c: the data path. These take the CQ's lock. */
+int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc);
+/* Polls one completion into cq->current; 1, 0 or a negative errno value. */
+int ibmock_cq_poll_current(struct ibmock_cq *cq);
+void ibmock_cq_arm(struct ibmock_cq *cq, bool solicited_only);
+/* Removes the completions of a QP that is reset or destroyed. */
+void ibmock_cq_purge(struct ibmock_cq *cq, struct ibmock_qp *qp);
+
+/* These need the CQ's lock. An entry is filled in between the first two. hold may be NULL. */
+struct ibmock_cqe *ibmock_cq_begin(struct ibmock_cq *cq);
+void ibmock_cq_commit(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold);
+/* Fills the fields that an error completion leaves undefined with poison. */
+void ibmock_cqe_fail(struct ibmock_cqe *cqe, enum ibv_wc_status status, unsigned int error);
+/* Raises CQ_ERR, and has each QP that uses the CQ fail. */
+void ibmock_cq_fail(struct ibmock_cq *cq);
+void ibmock_cq_append(struct ibmock_cq *cq, const struct ibmock_cqe *cqe);
+
+/* held.c: completions that a fault holds back. These need the CQ's lock. True if it keeps the entry. */
+bool ibmock_held_keep(struct ibmock_cq *cq, const struct ibmock_cqe *cqe, const struct ibmock_hold *hold);
+/* Releases those that are due, and with qp all of that QP's. */
+void ibmock_held_release(struct ibmock_cq *cq, const struct ibmock_qp *qp);
+
+/* inbox.c: the owner's side. These need the CQ's lock. */
+int ibmock_inbox_replace(struct ibmock_cq *cq, uint32_t entries);
+void ibmock_inbox_free(struct ibmock_cq *cq);
+void ibmock_inbox_drain(struct ibmock_cq *cq);
+
+static inline bool ibmock_inbox_ready(const struct ibmock_cq *cq)
+{
+	return load_acquire(&load_relaxed(&cq->next_slot)->sequence) == load_relaxed(&cq->next_sequence) ||
+	       unlikely(load_relaxed(load_relaxed(&cq->gap)) || load_relaxed(&cq->unusual));
+}
+
+static inline void ibmock_cq_absorb(struct ibmock_cq *cq)
+{
+	if (ibmock_inbox_ready(cq))
+		ibmock_inbox_drain(cq);
+}
+
+/* The sender's side, during a visit. */
+struct ibmock_claim {
+	struct ibmock_inbox *inbox;
+	struct ibmock_slot *slot;
+	char *payload;
+	uint32_t position;
+};
+
+/* Claims a slot with room for a payload of this size; false if there is none now. */
+bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, uint32_t size,
+			struct ibmock_claim *claim);
+void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq, const struct ibmock_claim *claim);
+
+/* The longest payload that travels through the inbox. */
+#define IBMOCK_STAGE_MAX 16384
+
+#endif

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Where the adapter asks the fault rules. These count what fired; the caller makes it happen. */
+#ifndef IBMOCK_HCA_INJECT_H
+#define IBMOCK_HCA_INJECT_H
+
+#include "hca/qp.h"
+
+/* Reads this process's rules, or ends it. Called once, before it touches the fabric. */
+void ibmock_inject_load(void);
+/* Publishes them in ibmock_home and starts their clocks. Called again in a forked child that joins. */
+int ibmock_inject_start(void);
+/* The fabric's epoch has moved. Under the control lock. */
+void ibmock_inject_sync(void);
+
+/* Sets qp->route.plan for the route's peer, which may be NULL, and device. Under the send queue's lock. */
+void ibmock_inject_plan(struct ibmock_qp *qp);
+/* Frees the plan and qp->fault_state of a QP that is destroyed. */
+void ibmock_inject_forget(struct ibmock_qp *qp);
+
+enum ibmock_flow {
+	IBMOCK_FLOW_DATA,     /* requests and datagrams, from the QP */
+	IBMOCK_FLOW_ACK,      /* acknowledgements, to it */
+	IBMOCK_FLOW_RESPONSE, /* read and atomic responses, to it */
+};
+
+/* Consecutive packets of one message. */
+struct ibmock_run {
+	enum ibmock_flow flow;
+	uint32_t first, count; /* within the message: the first is work->seq + first, or reply_seq + first */
+	uint32_t attempt;      /* of the first; the others are at their first */
+};
+
+/* What happens to one packet. */
+struct ibmock_fate {
+	bool drop;
+	bool lasting; /* the drop is not random, or its rule says rto=real: the QP's real timer applies */
+	bool duplicate;
+	bool rnr;
+	bool corrupt;
+	uint32_t bit;               /* to flip, modulo the packet's payload */
+	uint64_t delay_ns;          /* from when the request was posted */
+	uint32_t scatter_us;        /* for a write: its end lands this long before its start */
+	struct ibmock_hold reorder; /* for UD and SRD: later datagrams may overtake this one */
+};
+
+/* The rest is called only while qp->route.plan is set, under the send queue's lock and outside a visit. */
+
+/*
+ * Returns how many packets of the run pass untouched. If that is less than all, fate, which comes
+ * zeroed, is what happens to the next. A rule that changes a port may end the run early with no fate;
+ * the caller looks at the route again after every fate.
+ */
+uint32_t ibmock_inject_packets(struct ibmock_qp *qp, const struct ibmock_work *work, const struct ibmock_run *run,
+			       struct ibmock_fate *fate);
+/* Whether the request's send completion, or the receive completion that it causes, is held back. */
+void ibmock_inject_completion(struct ibmock_qp *qp, const struct ibmock_work *work, bool receive,
+			      struct ibmock_hold *hold);
+/* The status with which the request fails before it is sent, or IBV_WC_SUCCESS. Leaves a reason. */
+enum ibv_wc_status ibmock_inject_error(struct ibmock_qp *qp, const struct ibmock_work *work);
+
+/* Whether a new QP gets the lowest free number. Under the control lock. */
+bool ibmock_inject_qpn_reuse(struct ibmock_hca *hca);
+
+/* The fabric's epoch when no rule could fail a call in this process; else any other value. */
+extern _Atomic uint32_t ibmock_inject_calm_epoch;
+int ibmock_inject_call_slow(const char *call, int device);
+
+/* The errno value with which this call, such as "ibv_reg_mr", fails now, or 0. device may be IBMOCK_NO_DEVICE. */
+static inline int ibmock_inject_call(const char *call, int device)
+{
+	if (likely(load_relaxed(&ibmock_inject_calm_epoch) == load_relaxed(&ibmock_fabric->epoch)))
+		return 0;
+	return ibmock_inject_call_slow(call, device);
+}
+
+#endif

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Queue pairs, and the work requests in their send queues. */
+#ifndef IBMOCK_HCA_QP_H
+#define IBMOCK_HCA_QP_H
+
+#include "hca/mr.h"
+#include "hca/rq.h"
+
+struct ibmock_plan;
+struct ibmock_batch;
+
+/* What faults have done to one work request. */
+struct ibmock_damage {
+	uint64_t *flips; /* bits of the message */
+	uint32_t flip_count;
+	uint32_t scatter_us; /* the end of a write lands this long before its start */
+	struct ibmock_hold send_hold, recv_hold;
+	bool duplicated;
+};
+
+/* How far a work request has come. All zero at first. */
+struct ibmock_progress {
+	uint64_t posted_ns, due_ns;
+	uint32_t sent, answered; /* request and response packets that have passed the rules */
+	uint32_t placed;         /* bytes of a write or read that have landed */
+	uint32_t tail_placed;    /* the same, counted from the end, of a scattered write */
+	uint32_t attempt;        /* at the next packet, as the rules count */
+	uint32_t rnr_tries;
+	uint8_t retries;  /* since the last progress */
+	uint8_t wait;     /* enum ibmock_wait */
+	uint8_t error;    /* enum ibmock_error, kept until the request is the oldest */
+	uint8_t status;   /* of IBMOCK_ERR_INJECTED */
+	bool started;     /* it has its numbers in the flow */
+	bool delivered;   /* the responder has executed it */
+	bool asks_again;  /* the answer was lost, so the next packet is a duplicate request */
+	uint64_t result;  /* of an atomic operation */
+	char *reason;     /* of the error */
+	struct ibmock_damage damage;
+};
+
+struct ibmock_work {
+	const struct ibmock_op *op;
+	uint64_t wr_id;
+	const struct ibv_sge *sge;
+	uint32_t sge_count;
+	uint32_t flags; /* enum ibv_send_flags */
+	uint64_t length;
+	uint32_t imm; /* or the key to invalidate */
+	uint32_t dest_qpn, qkey;
+	const struct ibmock_address *address;
+	union {
+		struct {
+			uint64_t remote_addr, compare_add, swap;
+			uint32_t rkey;
+		};
+		struct ibmock_bind bind;
+	};
+
+	/* Set when it starts. */
+	uint32_t psn;
+	uint32_t packets, replies; /* request packets; response packets, or 1 for an acknowledgement */
+	uint64_t index;            /* among the QP's work requests */
+	uint64_t seq, reply_seq;   /* of its first request and reply packet in the QP's flows */
+
+	struct ibmock_progress *progress; /* NULL for one that went straight through */
+};
+
+/* A work request that outlives ibv_post_send(), with copies of what it points to. */
+struct ibmock_kept {
+	struct list link;
+	struct ibmock_work work;
+	struct ibmock_progress progress;
+	struct ibmock_address address;
+	uint32_t overtakers; /* that a reordered datagram still waits for */
+	bool completed;      /* only the datagram is left, not the request */
+	struct ibv_sge sge[]; /* then inline data */
+};
+
+/* The way to the last destination, valid while the fabric's epoch and the QP's entry stay the same. */
+struct ibmock_route {
+	uint32_t epoch, qpn;
+	uint64_t entry;
+	int device;
+	enum ibmock_wait blocked;
+	struct ibmock_peer *peer;        /* NULL if the QP does not exist */
+	struct ibmock_shared_qp *target; /* to be read during a visit only */
+	struct ibmock_plan *plan;        /* inject.c's; NULL when no rule can touch this traffic */
+};
+
+/* Small sends that may not have landed in the peer yet. */
+struct ibmock_unlanded {
+	uint64_t low, high; /* the addresses that they span */
+	uint32_t position;  /* after the last, in the inbox */
+	uint32_t inbox;
+};
+
+struct ibmock_qp {
+	union {
+		struct ibv_qp ibv;
+		struct ibv_qp_ex ex;
+	};
+	void *newer_ops[8]; /* struct ibv_qp_ex grows */
+	struct ibmock_owned owned;
+	struct ibmock_hca *hca;
+	struct ibmock_shared_qp *shared;
+	struct ibmock_cq *send_cq, *recv_cq;
+	struct ibmock_rq *rq; /* own_rq, or the SRQ's */
+	enum ibmock_transport transport;
+	uint32_t pd;
+	bool signals_all;
+	uint64_t send_ops; /* of the ibv_wr_* interface */
+	struct ibmock_batch *batch;
+
+	/* Under the send queue's lock. */
+	OWN_LINE struct ibmock_lock lock;
+	uint32_t psn;
+	uint32_t mtu_shift;
+	uint32_t unsignaled; /* finished requests that the next completion will free */
+	uint64_t next_index, next_seq, next_reply_seq;
+	struct list queue;      /* kept requests, in order */
+	struct list *undelivered; /* the first of those that the responder has not executed, or the head */
+	struct list loose;      /* those that others may overtake: SRD's, and reordered datagrams */
+	struct ibmock_route route;
+	struct ibmock_unlanded unlanded;
+	void *fault_state; /* inject.c's */
+	bool flushed;      /* the move to the error state is complete */
+	bool draining;     /* in SQD, and SQ_DRAINED is still to come */
+	struct ibv_qp_attr attr;
+	struct ibmock_address address;
+
+	uint32_t held[2]; /* completions held back, by cqe->receive; under the CQs' locks */
+	struct ibmock_listener listener;
+	struct ibmock_timer timer;
+	struct ibmock_rq own_rq;
+};
+
+#define to_qp(qp) container_of(qp, struct ibmock_qp, ibv)
+
+/* Needs the send queue's lock. */
+static inline void ibmock_qp_count(struct ibmock_qp *qp, enum ibmock_counter counter, uint64_t amount)
+{
+	add_relaxed(&qp->shared->endpoint.counters[IBMOCK_BANK_SEND].value[counter], amount);
+}
+
+static inline bool ibmock_connected(enum ibmock_transport transport)
+{
+	return transport <= IBMOCK_UC;
+}
+
+/* How arrivals name a QP. */
+static inline uint32_t ibmock_qp_tag(const struct ibmock_shared_qp *qp)
+{
+	return load_relaxed(&qp->incarnation) * IBMOCK_MAX_QPNS + qp->endpoint.qpn;
+}
+
+/* qp.c. attr->cap gets the real sizes. SRD is IBV_QPT_DRIVER. */
+int ibmock_qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, struct ibmock_qp **qp);
+void ibmock_qp_query(struct ibmock_qp *qp, struct ibv_qp_attr *attr, struct ibv_qp_init_attr *init);
+int ibmock_qp_destroy(struct ibmock_qp *qp);
+/* This process's QPs by number. An entry is safe under the control lock, or that of its CQ. */
+extern struct ibmock_qp *_Atomic *ibmock_qps;
+void ibmock_qps_forget(void);
+/* Raises an asynchronous event about the QP. Under any lock. */
+void ibmock_qp_event(struct ibmock_qp *qp, enum ibv_event_type type);
+/* Moves the QP to the error state, with this event or IBMOCK_NO_EVENT. Takes the send queue's lock. */
+void ibmock_qp_fail(struct ibmock_qp *qp, int event);
+/* The same from any process and under any lock: the owner's service thread does the rest. */
+void ibmock_qp_condemn(struct ibmock_home *owner, struct ibmock_shared_qp *qp, enum ibmock_error error);
+/* These need the send queue's lock. The first flushes; the second discards all work. */
+void ibmock_qp_enter_error(struct ibmock_qp *qp);
+void ibmock_qp_reset(struct ibmock_qp *qp);
+
+/* modify.c */
+int ibmock_qp_modify(struct ibmock_qp *qp, const struct ibv_qp_attr *attr, int mask);
+
+/* post.c: the data path. With whole, either all requests are posted or none. */
+int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad, bool whole);
+int ibmock_post_recv(struct ibmock_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+int ibmock_post_bind(struct ibmock_qp *qp, struct ibmock_mw *mw, const struct ibv_mw_bind *bind);
+
+#endif

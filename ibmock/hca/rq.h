@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Receive queues, shared or a QP's own. A sender takes a receive from the shared cells, so that both
+ * ends get their errors. A datagram QP's own queue has many senders and must complete in order, so
+ * it has no cells: senders check for credit, and the owner binds the oldest receive to each arrival.
+ */
+#ifndef IBMOCK_HCA_RQ_H
+#define IBMOCK_HCA_RQ_H
+
+#include "hca/cq.h"
+#include "hca/tables.h"
+
+enum ibmock_recv_state { IBMOCK_RECV_FREE, IBMOCK_RECV_POSTED, IBMOCK_RECV_DONE };
+
+struct ibmock_recv {
+	uint64_t wr_id;
+	_Atomic uint8_t state;
+	uint8_t count;
+	uint32_t position; /* of its cell */
+	uint32_t taker;    /* kept here once its cell is reused */
+	struct ibv_sge sge[];
+};
+
+struct ibmock_rq {
+	struct ibmock_lock lock;
+	struct ibmock_shared_rq *shared;
+	struct ibmock_cells *cells;
+	char *pool;
+	uint32_t stride, max_wr, max_sge;
+	uint32_t span;   /* ids that have been in use are below this */
+	uint32_t cursor; /* the next id to try */
+	uint32_t oldest; /* of a QP's own queue: the next id to complete, under the CQ's lock */
+	bool is_srq;
+};
+
+struct ibmock_srq {
+	struct ibv_srq ibv;
+	struct ibmock_owned owned;
+	struct ibmock_rq rq;
+	struct ibmock_listener listener;
+};
+
+#define to_srq(srq) container_of(srq, struct ibmock_srq, ibv)
+
+static inline struct ibmock_recv *ibmock_recv_at(const struct ibmock_rq *rq, uint32_t id)
+{
+	return (struct ibmock_recv *)(rq->pool + (size_t)id * rq->stride);
+}
+
+/* rq.c. room is the most that max_wr can grow to. */
+int ibmock_rq_init(struct ibmock_rq *rq, uint32_t pd, uint32_t room, bool has_cells);
+void ibmock_rq_fini(struct ibmock_rq *rq);
+/* These need the queue's lock. */
+int ibmock_rq_post(struct ibmock_rq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, const char *call);
+int ibmock_rq_resize(struct ibmock_rq *rq, uint32_t max_wr);
+/* Makes every posted receive of a QP's own queue unavailable to senders. */
+void ibmock_rq_withdraw(struct ibmock_rq *rq);
+/* The number of the QP that has taken a posted receive, or 0. */
+uint32_t ibmock_rq_taker(const struct ibmock_rq *rq, const struct ibmock_recv *recv);
+
+/* The sender's side, during a visit. */
+struct ibmock_offer {
+	struct ibmock_cells *cells;
+	struct ibmock_cell *cell;
+	uint32_t position, id, count;
+	struct ibv_sge sge[IBMOCK_MAX_SGE];
+};
+
+/* Copies the next receive. Returns 0, ENOENT if there is none, or EBUSY during a resize. */
+int ibmock_rq_peek(struct ibmock_home *host, struct ibmock_shared_rq *rq, struct ibmock_offer *offer);
+/* False if another sender was faster. */
+bool ibmock_rq_take(struct ibmock_home *host, struct ibmock_shared_rq *rq, const struct ibmock_offer *offer,
+		    uint32_t qpn);
+bool ibmock_rq_has_credit(struct ibmock_shared_rq *rq);
+
+/* srq.c */
+int ibmock_srq_create(struct ibmock_pd *pd, struct ibv_srq_attr *attr, void *context, struct ibmock_srq **srq);
+int ibmock_srq_modify(struct ibmock_srq *srq, const struct ibv_srq_attr *attr, int mask);
+int ibmock_srq_destroy(struct ibmock_srq *srq);
+/* Raises SRQ_ERR, and fails each QP that uses it. */
+void ibmock_srq_fail(struct ibmock_srq *srq);
+
+/* receiver.c: the owner's side of an arrival. These need the receive CQ's lock. */
+void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, const char *payload);
+/* Binds and completes the oldest receive; false if there is none. The payload includes any GRH. */
+bool ibmock_receive_datagram(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
+			     const struct ibmock_hold *hold);
+/* Flushes, or with discard forgets, the receives that belong to the QP. Needs the queue's lock too. */
+void ibmock_receive_flush(struct ibmock_qp *qp, bool discard);
+
+#endif
