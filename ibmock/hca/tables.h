@@ -44,7 +44,7 @@ enum ibmock_error {
 	/* SRD's. */
 	IBMOCK_ERR_UNRESPONSIVE,
 	IBMOCK_ERR_NO_DESTINATION,
-	IBMOCK_ERRORS
+	IBMOCK_ERROR_CLASSES
 };
 
 #define IBMOCK_NO_EVENT (-1)
@@ -59,7 +59,7 @@ struct ibmock_error_class {
 	uint8_t efa_code;             /* vendor_err on EFA, where programs act on it */
 };
 
-extern const struct ibmock_error_class ibmock_errors[IBMOCK_ERRORS];
+extern const struct ibmock_error_class ibmock_errors[IBMOCK_ERROR_CLASSES];
 
 /* IBV_WC_RETRY_EXC_ERR is "RETRY_EXC_ERR". */
 const char *ibmock_status_name(enum ibv_wc_status status);
