@@ -41,7 +41,7 @@ AS_CASE([$with_ucx],
 	[check], [PKG_CHECK_MODULES([UCX], [ucx], [have_ucx=yes], [have_ucx=no])],
 	[yes], [PKG_CHECK_MODULES([UCX], [ucx], [have_ucx=yes])],
 	[AS_IF([test -f "$with_ucx/include/ucp/api/ucp.h"], [], [AC_MSG_ERROR([no UCX headers under $with_ucx])])
-	 UCX_CFLAGS="-idirafter $with_ucx/include -I\$(top_builddir)/ucx-include"
+	 UCX_CFLAGS="-idirafter $with_ucx/include -isystem \$(top_builddir)/ucx-include"
 	 UCX_LIBS="$with_ucx/lib/libucp.so $with_ucx/lib/libuct.so $with_ucx/lib/libucs.so -Wl,-rpath,$with_ucx/lib"
 	 dnl The prefix may hold other packages too; only UCX's headers may shadow the system's.
 	 mkdir -p ucx-include
