@@ -8,7 +8,7 @@ if HAVE_CMOCKA
 check_LIBRARIES += tests/libverbs.a
 tests_libverbs_a_SOURCES = tests/verbs/support/support.h tests/verbs/support/case.c \
 	tests/verbs/support/endpoint.c tests/verbs/support/pattern.c tests/verbs/support/process.c \
-	tests/verbs/support/work.c
+	tests/verbs/support/system.c tests/verbs/support/work.c
 
 check_PROGRAMS += tests/verbs/transfer
 TESTS += tests/verbs/transfer

@@ -2,8 +2,6 @@
 /* Every operation that succeeds, on each transport that has it. */
 #include "support/support.h"
 
-#define ANYWHERE .peer = HERE | THREAD | PROCESS
-#define BOTH .peer = HERE | PROCESS
 #define GUARD 64
 #define IMM 0xa1b2c3d4
 

@@ -21,6 +21,22 @@ struct ibv_context *device_open(unsigned int index)
 	return context;
 }
 
+struct ibv_device_attr device_limits(struct ibv_context *context)
+{
+	struct ibv_device_attr attr;
+
+	assert_int_equal(ibv_query_device(context, &attr), 0);
+	return attr;
+}
+
+struct ibv_port_attr port_attributes(struct ibv_context *context)
+{
+	struct ibv_port_attr attr;
+
+	assert_int_equal(ibv_query_port(context, 1, &attr), 0);
+	return attr;
+}
+
 static void open_resources(struct ep *ep)
 {
 	const struct ep_opts *opts = &ep->opts;
@@ -40,7 +56,7 @@ static void open_resources(struct ep *ep)
 	require(ep->buf != MAP_FAILED);
 	ep->mr = must(ibv_reg_mr(ep->pd, ep->buf, opts->size, opts->mr_access));
 	ep->lkey = ep->mr->lkey;
-	assert_int_equal(ibv_query_port(ep->context, 1, &port), 0);
+	port = port_attributes(ep->context);
 	ep->self = (struct address){ .lid = port.lid, .addr = (uintptr_t)ep->buf, .rkey = ep->mr->rkey };
 	assert_int_equal(ibv_query_gid(ep->context, 1, 0, &ep->self.gid), 0);
 	ep->opts.global |= port.link_layer == IBV_LINK_LAYER_ETHERNET;
@@ -101,10 +117,22 @@ void ep_deregister(struct ep *ep)
 	ep_call(ep, deregister_here, NULL, 0);
 }
 
-static void close_here(struct ep *ep, void *unused)
+static void destroy_qp_here(struct ep *ep, void *unused)
 {
+	(void)unused;
 	if (ep->qp)
 		assert_int_equal(ibv_destroy_qp(ep->qp), 0);
+	ep->qp = NULL;
+}
+
+void ep_destroy_qp(struct ep *ep)
+{
+	ep_call(ep, destroy_qp_here, NULL, 0);
+}
+
+static void close_here(struct ep *ep, void *unused)
+{
+	destroy_qp_here(ep, unused);
 	if (ep->ah)
 		assert_int_equal(ibv_destroy_ah(ep->ah), 0);
 	if (ep->opts.share)

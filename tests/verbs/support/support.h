@@ -46,6 +46,9 @@ enum {
 	PROCESS = 4
 };
 
+#define BOTH .peer = (HERE | PROCESS)
+#define ANYWHERE .peer = (HERE | THREAD | PROCESS)
+
 struct test_case {
 	const char *name;
 	void (*run)(void);
@@ -129,6 +132,20 @@ void meet(int fd); /* returns once both ends have called it */
 struct child *host_start(unsigned int place);
 /* prepare runs in the new process, before its first RDMA call. */
 struct child *host_start_with(void (*prepare)(void *arg), void *arg);
+
+/* The system around a process. */
+
+const char *fabric_path(const char *file); /* in this case's fabric; good until the next call */
+struct usage {
+	size_t files, bytes;
+} tree_usage(const char *path);
+void remove_tree(const char *path);
+/* Gives false if this user may not. Mounts made afterwards stay in the new mount namespace. */
+bool enter_namespaces(int flags);
+void refuse_process_vm(void); /* a seccomp filter, as container runtimes have had */
+/* Rows for a case that calls take_way(): it runs once as it is, and once under that filter. */
+extern const char *const ways[2];
+void take_way(void);
 
 /* Endpoints. */
 
@@ -214,6 +231,9 @@ struct ibv_qp_attr ep_query(struct ep *ep);
 void ep_connect(struct ep *ep, struct address peer); /* from RESET to RTS */
 void ep_connect_over(struct ep *ep, int fd);	     /* with a child that does the same */
 void ep_deregister(struct ep *ep);
+void ep_destroy_qp(struct ep *ep);
+struct ibv_device_attr device_limits(struct ibv_context *context);
+struct ibv_port_attr port_attributes(struct ibv_context *context);
 /* Two connected endpoints; b lives where the case's .peer says, unless it names a host. */
 struct pair pair_open(struct ep_opts a, struct ep_opts b);
 #define PAIR(...) pair_open(OPTS(__VA_ARGS__), OPTS(__VA_ARGS__))
@@ -281,5 +301,7 @@ void expect_data_at(const char *file, int line, struct ep *ep, size_t offset, si
 size_t headroom(const struct ep *ep);
 /* Sends a message and checks it, which shows that the pair works. */
 void expect_delivery(struct ep *from, struct ep *to);
+/* The same for each way that data takes on RC: small, large, write, read and atomic. */
+void expect_all_operations(struct ep *from, struct ep *to);
 
 #endif

@@ -218,3 +218,25 @@ void expect_delivery(struct ep *from, struct ep *to)
 	assert_int_equal(expect_ok(to, RQ).wr_id, ID);
 	expect_data(to, headroom(to), LENGTH, seed);
 }
+
+void expect_all_operations(struct ep *from, struct ep *to)
+{
+	static _Atomic uint32_t calls;
+	const size_t length = 60000, second = 64 * KIB, word = 128 * KIB;
+	uint32_t seed = ++calls;
+
+	expect_delivery(from, to);
+	fill(from, 0, length, seed);
+	poke(to, word, seed);
+	post_recv(to, .length = length);
+	post(from, SEND, .length = length, .flags = 0);
+	post(from, RDMA_WRITE, .length = length, .remote = second, .pieces = 3, .flags = 0);
+	post(from, RDMA_READ, .offset = second, .length = length, .remote = second, .flags = 0);
+	post(from, ATOMIC_FETCH_AND_ADD, .offset = word, .length = 8, .remote = word, .compare_add = 1);
+	expect_ok(from, SQ);
+	expect_ok(to, RQ);
+	expect_data(to, 0, length, seed);
+	expect_data(from, second, length, seed);
+	assert_int_equal(peek(from, word), seed);
+	assert_int_equal(peek(to, word), seed + 1);
+}
