@@ -1,1 +1,2 @@
 lib_libibmock_so_SOURCES += ibmock/preload/api.c
+lib_libibmock_so_SOURCES += ibmock/preload/real.c ibmock/preload/real.h
