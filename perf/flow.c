@@ -119,13 +119,19 @@ static void locate(const struct perf_flow *flow, uint64_t seq, struct perf_why *
 
 bool perf_flow_error(struct perf_flow *flow, ucs_status_t status, const char *what)
 {
+	static const char *const advice[] = { [PERF_RECOVER_PEER] = " with error handling (-e)",
+					      [PERF_RECOVER_FAILOVER] = " with -efailover; use -e",
+					      [PERF_RECOVER_NONE] = "" };
+	bool first = !flow->position && flow->posted <= 1 && !flow->reconnects;
 	bool lane = status != UCS_ERR_INVALID_PARAM && status != UCS_ERR_NO_MEMORY;
 	struct perf_why where;
 
 	if (flow->link.closing || !perf_flow_running(flow))
 		return false;
-	if (status == UCS_ERR_UNSUPPORTED && !flow->position)
-		return perf_flow_refuse(flow, "%s: %s", what, ucs_status_string(status));
+	/* UCX cancels an operation for which it has no protocol, so that shows on the very first one. */
+	if (first && (status == UCS_ERR_UNSUPPORTED || (status == UCS_ERR_CANCELED && flow->posted)))
+		return perf_flow_refuse(flow, "UCX has no protocol for it on these transports%s",
+					advice[flow->options->recovery]);
 	if (lane && flow->options->recovery == PERF_RECOVER_PEER) {
 		perf_control_cut(flow->control, perf_flow_channel(flow));
 		return false;
