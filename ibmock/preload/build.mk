@@ -1,2 +1,3 @@
 lib_libibmock_so_SOURCES += ibmock/preload/api.c
 lib_libibmock_so_SOURCES += ibmock/preload/real.c ibmock/preload/real.h
+lib_libibmock_so_SOURCES += ibmock/preload/ucma.h
