@@ -27,6 +27,7 @@ AM_TESTS_ENVIRONMENT = export TEST_BUILD='$(abs_top_builddir)' TEST_SOURCE='$(ab
 LOG_COMPILER = $(top_srcdir)/scripts/run-test
 
 include tests/verbs.mk
+include tests/survival.mk
 include tests/fault.mk
 include tests/trace.mk
 include tests/clients.mk
