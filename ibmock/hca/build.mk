@@ -1,0 +1,1 @@
+ibmock_libcore_a_SOURCES += ibmock/hca/tap.c ibmock/hca/tap.h

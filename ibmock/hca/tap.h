@@ -31,4 +31,11 @@ void ibmock_tap_completion(const struct ibmock_cqe *cqe);
 /* The port, as this process sees it, has changed. Under the control lock. */
 void ibmock_tap_port(const struct ibmock_hca *hca);
 
+/*
+ * A rule, with this text, takes effect. With a run, it hits the packet with this index in the message.
+ * qp, work and run may be NULL, and device, which counts only without a QP, IBMOCK_NO_DEVICE.
+ */
+void ibmock_tap_fault(const char *rule, int device, struct ibmock_qp *qp, const struct ibmock_work *work,
+		      const struct ibmock_run *run, uint32_t packet);
+
 #endif

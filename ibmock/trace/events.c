@@ -1,0 +1,272 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The writer of the event log. */
+#include "trace/events.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/lock.h"
+#include "trace/log.h"
+
+#define STEP_BLOCKS 64 /* the file grows by this many */
+#define STEP_BYTES (STEP_BLOCKS * sizeof(struct ibmock_block))
+#define TEXT_SLOTS 4096
+
+_Static_assert(sizeof(struct ibmock_event) == 64, "an event is one cache line");
+
+static struct {
+	struct ibmock_lock lock;
+	struct ibmock_events_head *head;
+	struct ibmock_block *current, *previous, *blocks;
+	struct ibmock_bin *bins;
+	struct ibmock_trace_job *job;
+	size_t mapped;
+	uint32_t block_count, cursor;
+	bool full;
+	uint8_t next_rank;
+	uint32_t seen[IBMOCK_RANKS], kept[IBMOCK_RANKS];
+	struct ibmock_event spare; /* for a landmark that does not fit */
+	uint32_t text_end, text_count, text_slots[TEXT_SLOTS];
+	char path[PATH_MAX];
+} self;
+
+/* Disk space is taken beforehand: a full disk must not become SIGBUS, nor a size limit SIGXFSZ. */
+static int reserve(int fd, size_t offset, size_t size)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && offset + size > limit.rlim_cur)
+		return EFBIG;
+	return posix_fallocate(fd, offset, size);
+}
+
+/* The file is opened anew each time, since a program may close descriptors that it does not know. */
+static bool grow(void)
+{
+	struct ibmock_block *end = self.blocks + self.block_count;
+	size_t offset = (char *)end - (char *)self.head;
+	int saved = errno, fd;
+	bool grown;
+
+	if (offset + STEP_BYTES > self.mapped ||
+	    atomic_fetch_add(&self.job->used, STEP_BYTES) >= self.job->limit)
+		return false;
+	fd = open(self.path, O_RDWR | O_CLOEXEC);
+	grown = fd >= 0 && !reserve(fd, offset, STEP_BYTES);
+	if (fd >= 0)
+		close(fd);
+	if (grown)
+		self.block_count += STEP_BLOCKS;
+	errno = saved;
+	return grown;
+}
+
+static void promote(struct ibmock_block *block, uint8_t rank)
+{
+	if (block && block->rank < rank)
+		block->rank = rank;
+}
+
+/* Ranks a finished block and its neighbours by what any process of the job has met meanwhile. */
+static void rank_blocks(void)
+{
+	uint8_t rank = IBMOCK_RANK_PLAIN;
+
+	for (unsigned int i = IBMOCK_RANK_FAULT; i < IBMOCK_RANKS; i++) {
+		uint32_t notable = load_relaxed(&self.job->notable[i]);
+
+		if (notable != self.seen[i])
+			rank = i;
+		self.seen[i] = notable;
+	}
+	promote(self.previous, rank);
+	promote(self.current, rank);
+	self.next_rank = rank;
+}
+
+/* Each rank may keep a quarter of the blocks, which leaves half for the latest events. */
+static bool stays(struct ibmock_block *block)
+{
+	if (!block->kept && block->rank && self.kept[block->rank] < self.block_count / 4) {
+		self.kept[block->rank]++;
+		block->kept = true;
+	}
+	return block->kept;
+}
+
+static COLD void next_block(void)
+{
+	uint64_t first = self.current->first + IBMOCK_BLOCK_EVENTS;
+	struct ibmock_block *block;
+
+	rank_blocks();
+	do {
+		if (++self.cursor == self.block_count && (self.full || !grow())) {
+			self.full = true;
+			self.cursor = 0;
+		}
+		block = &self.blocks[self.cursor];
+	} while (self.full && stays(block));
+	atomic_store(&block->count, 0);
+	block->first = first;
+	block->rank = self.next_rank;
+	self.previous = self.current;
+	self.current = block;
+}
+
+static bool is_landmark(enum ibmock_event_kind kind)
+{
+	return kind >= IBMOCK_EVENT_PORT;
+}
+
+struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, bool read_clock)
+{
+	struct ibmock_events_head *head = self.head;
+	struct ibmock_event *event;
+
+	ibmock_lock(&self.lock);
+	if (unlikely(is_landmark(kind))) {
+		uint64_t count = load_relaxed(&head->landmarks);
+
+		event = count < IBMOCK_LANDMARKS ? &head->landmark[count] : &self.spare;
+	} else {
+		if (unlikely(load_relaxed(&self.current->count) == IBMOCK_BLOCK_EVENTS))
+			next_block();
+		event = &self.current->event[load_relaxed(&self.current->count)];
+		__builtin_prefetch(event + 8, 1);
+	}
+	if (unlikely(!head->origin_ns))
+		head->latest_ns = head->origin_ns = now_ns();
+	else if (read_clock)
+		head->latest_ns = now_ns();
+	*event = (struct ibmock_event){ .time_ns = head->latest_ns, .kind = kind };
+	return event;
+}
+
+void ibmock_event_commit(const struct ibmock_event *event, enum ibmock_rank rank)
+{
+	if (unlikely(is_landmark(event->kind)))
+		store_release(&self.head->landmarks, load_relaxed(&self.head->landmarks) + 1);
+	else
+		store_release(&self.current->count, load_relaxed(&self.current->count) + 1);
+	if (unlikely(rank))
+		atomic_fetch_add_explicit(&self.job->notable[rank], 1, memory_order_relaxed);
+	ibmock_unlock(&self.lock);
+}
+
+struct ibmock_bin *ibmock_event_bin(unsigned int device)
+{
+	return &self.bins[device * IBMOCK_BINS +
+			  ibmock_bin_index(self.head->latest_ns - self.head->origin_ns)];
+}
+
+uint32_t ibmock_event_text(const char *text)
+{
+	size_t size = strlen(text) + 1;
+	uint32_t slot = 0;
+
+	for (const char *at = text; *at; at++)
+		slot = slot * 31 + (unsigned char)*at;
+	for (slot %= TEXT_SLOTS; self.text_slots[slot]; slot = (slot + 1) % TEXT_SLOTS)
+		if (!strcmp(self.head->texts + self.text_slots[slot], text))
+			return self.text_slots[slot];
+	if (size > IBMOCK_TEXT_BYTES - self.text_end || self.text_count == TEXT_SLOTS / 2) {
+		self.head->texts_left_out++;
+		return 0;
+	}
+	memcpy(self.head->texts + self.text_end, text, size);
+	self.text_slots[slot] = self.text_end;
+	self.text_end += size;
+	self.text_count++;
+	return self.text_slots[slot];
+}
+
+static struct ibmock_trace_job *map_job(const char *job_dir)
+{
+	struct ibmock_trace_job *job = MAP_FAILED;
+	struct stat status;
+	int fd;
+
+	snprintf(self.path, sizeof(self.path), "%s/" IBMOCK_TRACE_FILE, job_dir);
+	fd = open(self.path, O_RDWR | O_CLOEXEC);
+	if (fd < 0) {
+		if (errno != ENOENT)
+			ibmock_warn("this process is not traced: %s: %s", self.path, strerror(errno));
+		return NULL;
+	}
+	if (!fstat(fd, &status) && status.st_size == sizeof(*job))
+		job = mmap(NULL, sizeof(*job), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+	if (job != MAP_FAILED) {
+		if (!memcmp(job->magic, IBMOCK_EVENTS_MAGIC, sizeof(job->magic)) &&
+		    job->version == IBMOCK_EVENTS_VERSION)
+			return job;
+		munmap(job, sizeof(*job));
+	}
+	ibmock_warn("this process is not traced: %s is not of version %d", self.path, IBMOCK_EVENTS_VERSION);
+	return NULL;
+}
+
+static int map_log(const char *job_dir, unsigned int devices)
+{
+	size_t start = ibmock_blocks_offset(devices);
+	void *memory = MAP_FAILED;
+	int fd, err;
+
+	snprintf(self.path, sizeof(self.path), "%s/" IBMOCK_EVENTS_PREFIX "XXXXXX", job_dir);
+	fd = mkostemp(self.path, O_CLOEXEC);
+	if (fd < 0)
+		return errno;
+	self.mapped = start + max_u64(self.job->limit, STEP_BYTES);
+	err = reserve(fd, 0, start + STEP_BYTES);
+	if (!err) {
+		memory = mmap(NULL, self.mapped, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		err = memory == MAP_FAILED ? errno : 0;
+	}
+	close(fd);
+	if (err) {
+		unlink(self.path);
+		return err;
+	}
+	self.head = memory;
+	self.bins = (struct ibmock_bin *)(self.head + 1);
+	self.current = self.blocks = (struct ibmock_block *)((char *)memory + start);
+	self.block_count = STEP_BLOCKS;
+	self.text_end = 1;
+	atomic_fetch_add(&self.job->used, STEP_BYTES);
+	return 0;
+}
+
+uint32_t ibmock_events_open(const char *job_dir, const struct ibmock_writer *writer)
+{
+	int err;
+
+	if (self.head)
+		munmap(self.head, self.mapped);
+	if (self.job) {
+		munmap(self.job, sizeof(*self.job));
+		memset(&self, 0, sizeof(self));
+	}
+	self.job = map_job(job_dir);
+	if (!self.job)
+		return 0;
+	err = map_log(job_dir, writer->devices);
+	if (err || !self.head) {
+		ibmock_warn("this process is not traced: %s: %s", self.path, strerror(err));
+		atomic_fetch_add(&self.job->unlogged, 1);
+		return 0;
+	}
+	self.head->version = IBMOCK_EVENTS_VERSION;
+	self.head->writer = *writer;
+	atomic_signal_fence(memory_order_release);
+	memcpy(self.head->magic, IBMOCK_EVENTS_MAGIC, sizeof(self.head->magic));
+	return self.job->flags;
+}
