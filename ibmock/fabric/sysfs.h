@@ -5,7 +5,7 @@
 
 #include "fabric/fabric.h"
 
-/* Makes the tree afresh for the fabric's devices. Fails with an errno value and a reason. */
+/* Makes the tree show the fabric's devices. Fails with an errno value and a reason. */
 int ibmock_sysfs_build(void);
 
 /* Rewrites what shows the state and the addresses of the device's port. */
