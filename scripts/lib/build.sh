@@ -45,3 +45,11 @@ ensure_built() {
 	fi
 	quietly "$BUILD/make.out" make -C "$BUILD" -j"$(nproc)"
 }
+
+# ensure_perftest: unless PERFTEST names the program already, builds it and sets PERFTEST.
+ensure_perftest() {
+	[[ -z ${PERFTEST:-} ]] || return 0
+	ensure_packages build
+	ensure_built --with-ucx
+	PERFTEST=$BUILD/bin/perftest
+}
