@@ -20,12 +20,15 @@ void *ibmock_own_find(const char *name);
 /* The same as ibmock_real_find(), remembered in *slot. Aborts if there is none. */
 void *ibmock_real_bind(void *_Atomic *slot, const char *name);
 
-/* The next definition of a declared function, with its type: REAL(close)(fd). */
-#define REAL(name)                                                                               \
-	({                                                                                       \
-		static void *_Atomic slot_;                                                      \
-		void *known_ = load_relaxed(&slot_);                                             \
-		(__typeof__(name) *)(likely(known_) ? known_ : ibmock_real_bind(&slot_, #name)); \
+/* The next definition of the function with this name, with the type of another. */
+#define REAL_AS(like, name)                                                                     \
+	({                                                                                      \
+		static void *_Atomic slot_;                                                     \
+		void *known_ = load_relaxed(&slot_);                                            \
+		(__typeof__(like) *)(likely(known_) ? known_ : ibmock_real_bind(&slot_, name)); \
 	})
+
+/* The next definition of a declared function: REAL(close)(fd). */
+#define REAL(name) REAL_AS(name, #name)
 
 #endif
