@@ -139,8 +139,7 @@ static void watch(struct crew *crew)
 			first++;
 			continue;
 		}
-		/* Time during which the whole process stood still, as after Ctrl-Z, is not held against it.
-		 */
+		/* Time in which the whole process stood still, as after Ctrl-Z, does not count. */
 		now = perf_seconds();
 		elapsed_s = MIN(now - then, 0.25);
 		then = now;

@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#if UCP_API_VERSION >= UCP_VERSION(1, 22)
+#define HAS_FAILOVER (UCP_API_VERSION >= UCP_VERSION(1, 22))
+
+#if HAS_FAILOVER
 #define FAILOVER_MODE UCP_ERR_HANDLING_MODE_FAILOVER
 #else
 #define FAILOVER_MODE UCP_ERR_HANDLING_MODE_NONE
@@ -37,7 +39,7 @@ static bool check_failover(struct perf_flow *flow)
 {
 	if (flow->options->recovery != PERF_RECOVER_FAILOVER)
 		return true;
-	if (FAILOVER_MODE == UCP_ERR_HANDLING_MODE_NONE)
+	if (!HAS_FAILOVER)
 		return perf_flow_refuse(
 			flow, "-efailover needs UCX 1.22, and perftest was built with %d.%d; use -e",
 			UCP_API_MAJOR, UCP_API_MINOR);

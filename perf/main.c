@@ -13,6 +13,8 @@
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
+#define JSON_FORMAT 1
+
 static const char *const outcomes[] = {
 	[PERF_PASSED] = "passed",
 	[PERF_WRONG_DATA] = "wrong data",
@@ -120,8 +122,8 @@ static void print_json(const struct perf_side *side, json_t *summary, enum perf_
 
 	/* As text: readers of JSON lose the low bits of large numbers. */
 	snprintf(seed, sizeof(seed), "%" PRIu64, side->seed);
-	all = json_pack("{si ss so? so? ss ss sO? sO}", "status", status, "outcome", outcomes[status],
-			"error", status ? perf_json_text(why) : NULL, "reproduce",
+	all = json_pack("{si si ss so? so? ss ss sO? sO}", "format", JSON_FORMAT, "status", status, "outcome",
+			outcomes[status], "error", status ? perf_json_text(why) : NULL, "reproduce",
 			reproducer ? perf_json_text(reproducer) : NULL, "seed", seed, "ucx",
 			ucp_get_version_string(), "results", side->report.results, "summary", summary);
 	json_dumpf(all, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));

@@ -27,8 +27,7 @@ uint64_t perf_key_hash(const struct perf_key *key)
 	return scramble(scramble(key->seed + (key->sender + 1) * STEP) + key->seq);
 }
 
-/* The first byte counts from 1 to 255, so even one-byte messages are never zero and differ from their
- * neighbours. */
+/* The first byte counts from 1 to 255, so a one-byte message is never zero, nor like the last one. */
 static uint64_t first_word(const struct perf_key *key)
 {
 	return (perf_key_hash(key) & ~UINT64_C(0xff)) |

@@ -86,6 +86,8 @@ static void describe(struct perf_flow *flow, struct perf_slot *slot, bool iov)
 
 static void place_ring(struct perf_flow *flow, struct perf_ring *ring, bool iov)
 {
+	ring->head = ring->tail = perf_ring_slot(ring, flow->position);
+	ring->used = 0;
 	for (size_t i = 0; i < ring->count; i++) {
 		struct perf_slot *slot = &ring->slots[i];
 
@@ -98,8 +100,6 @@ static void place_ring(struct perf_flow *flow, struct perf_ring *ring, bool iov)
 					  ring->segments + i * ring->layout.count);
 		describe(flow, slot, iov);
 	}
-	ring->head = ring->tail = perf_ring_slot(ring, flow->position);
-	ring->used = 0;
 }
 
 void perf_rings_place(struct perf_flow *flow)

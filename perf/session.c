@@ -43,7 +43,9 @@ static void note_connection(struct session *session)
 	if (!flow->meter.origin.ticks)
 		perf_meter_open(&flow->meter);
 	session->connected = true;
-	flow->activity = "in the test";
+	flow->activity = flow->options->idle_responder
+				 ? "with -o, which needs a transport with native operations"
+				 : "in the test";
 }
 
 static bool connect_flow(struct session *session)

@@ -8,8 +8,7 @@
 
 struct perf_summary {
 	json_t *transports;
-	json_t *stalls; /* one for each case that ran with -e: its longest, and the lanes' traffic around it
-			 */
+	json_t *stalls;	      /* of each case with -e: the longest, and the lanes' traffic around it */
 	json_t *fabric_rules; /* as they were at the start */
 	uint64_t validated_bytes, reconnects;
 	bool validating;

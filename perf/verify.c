@@ -85,8 +85,7 @@ void perf_verify_load(struct perf_flow *flow, struct perf_slot *slot)
 	}
 }
 
-/* Counts the bytes of the iterations before end, apart from those that a reconnect made this end check again.
- */
+/* Counts the bytes of the iterations before end, once each, though a reconnect may repeat some. */
 static bool credit(struct perf_flow *flow, uint64_t end)
 {
 	uint64_t bytes = atomic_load_explicit(&flow->validated_bytes, memory_order_relaxed);
