@@ -1,0 +1,1 @@
+man_MANS += docs/man/perftest.1
