@@ -29,6 +29,13 @@
 /* For a word that others read and only one thread at a time writes. */
 #define add_relaxed(p, v) store_relaxed(p, load_relaxed(p) + (v))
 
+/* ThreadSanitizer has no fences; its runtime's own calls order memory as strongly. */
+#ifdef __SANITIZE_THREAD__
+#define fence(order) atomic_fetch_add(&(_Atomic int){ 0 }, 0)
+#else
+#define fence(order) atomic_thread_fence(order)
+#endif
+
 #define NS_PER_US 1000ULL
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL
@@ -53,6 +60,12 @@ static inline uint64_t align_up(uint64_t value, uint64_t unit)
 static inline uint32_t round_up_pow2(uint32_t value)
 {
 	return value <= 1 ? 1 : 1U << (32 - __builtin_clz(value - 1));
+}
+
+static inline void raise_to(_Atomic uint32_t *mark, uint32_t value)
+{
+	for (uint32_t seen = atomic_load(mark); seen < value && !atomic_compare_exchange_weak(mark, &seen, value);)
+		;
 }
 
 static inline uint64_t now_ns(void)

@@ -1,1 +1,9 @@
 ibmock_libcore_a_SOURCES += ibmock/fabric/sysfs.c ibmock/fabric/sysfs.h
+ibmock_libcore_a_SOURCES += ibmock/fabric/attach.c ibmock/fabric/device.c ibmock/fabric/device.h
+ibmock_libcore_a_SOURCES += ibmock/fabric/dir.c ibmock/fabric/fabric.h ibmock/fabric/heap.c
+ibmock_libcore_a_SOURCES += ibmock/fabric/heap.h ibmock/fabric/layout.h ibmock/fabric/mcast.c
+ibmock_libcore_a_SOURCES += ibmock/fabric/member.c ibmock/fabric/memory.c ibmock/fabric/memory.h
+ibmock_libcore_a_SOURCES += ibmock/fabric/notice.c ibmock/fabric/peer.c ibmock/fabric/peer.h
+ibmock_libcore_a_SOURCES += ibmock/fabric/profile.c ibmock/fabric/profile.h ibmock/fabric/qpn.c
+ibmock_libcore_a_SOURCES += ibmock/fabric/service.c ibmock/fabric/service.h ibmock/fabric/timer.c
+ibmock_libcore_a_SOURCES += ibmock/fabric/visit.c ibmock/fabric/visit.h ibmock/fabric/way.c

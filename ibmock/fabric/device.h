@@ -22,6 +22,9 @@ int ibmock_device_resolve(unsigned int from, const struct ibv_ah_attr *address);
 /* The index of gid in the device's table, or -1. */
 int ibmock_gid_index(unsigned int device, const union ibv_gid *gid);
 bool ibmock_gid_empty(const union ibv_gid *gid);
+bool ibmock_gid_is_ipv4(const union ibv_gid *gid);
+bool ibmock_gid_multicast(const union ibv_gid *gid);
+bool ibmock_lid_multicast(uint16_t lid);
 
 /* Changes the fabric's port, or with a home that member's view of it. Members get their events. */
 void ibmock_port_set(struct ibmock_home *home, unsigned int device, bool down);
@@ -36,5 +39,7 @@ int ibmock_group_attach(const struct ibmock_endpoint *endpoint, const union ibv_
 int ibmock_group_detach(uint32_t qpn, const union ibv_gid *gid, uint16_t lid);
 bool ibmock_groups_hold(uint32_t qpn);
 void ibmock_groups_leave(uint32_t qpn);
+/* The QP at this place in the table if it is in the group at that address, else 0; *device gets its device. */
+uint32_t ibmock_group_member(uint32_t place, unsigned int from, const struct ibv_ah_attr *address, int *device);
 
 #endif

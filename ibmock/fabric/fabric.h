@@ -12,6 +12,8 @@ extern char ibmock_fabric_path[256];        /* absolute */
 
 /* dir.c: makes and checks DIR/UID, and gives its absolute path. Needs ibmock_config. */
 int ibmock_dir_prepare(char path[200]);
+/* Makes a directory that only this user can enter, or checks that the one at path is such. */
+int ibmock_dir_private(const char *path);
 /* Removes path and all below it, following no link. */
 int ibmock_dir_remove(const char *path);
 
@@ -45,6 +47,8 @@ void ibmock_member_remove(uint32_t id);
 int ibmock_qpn_publish(struct ibmock_endpoint *endpoint, uint32_t limit, bool reuse);
 /* Frees the number, and keeps the endpoint's counts in its home. */
 void ibmock_qpn_withdraw(struct ibmock_endpoint *endpoint);
+/* Frees the numbers of a member that has gone. */
+void ibmock_qpns_release(uint32_t id);
 
 typedef void ibmock_endpoint_fn(struct ibmock_home *home, struct ibmock_endpoint *endpoint, void *arg);
 /* Calls visit for each QP of home, which may be any member's, in order of number. */

@@ -21,11 +21,16 @@ struct ibmock_copy {
  */
 int ibmock_memory_copy(struct ibmock_peer *peer, struct ibmock_visit *visit, struct ibmock_copy *copy);
 
-/* Finds the way into the peer, which can take its service thread a moment. Not during a visit. */
+enum ibmock_way { IBMOCK_WAY_UNKNOWN, IBMOCK_WAY_REFUSED, IBMOCK_WAY_KERNEL, IBMOCK_WAY_FILE };
+
+/* way.c: finds the way into the peer, which can take its service thread a moment. Not during a visit. */
 void ibmock_memory_open(struct ibmock_peer *peer);
 void ibmock_memory_close(struct ibmock_peer *peer);
 /* The service thread's answer to peers that may not use process_vm_writev(). */
 void ibmock_memory_serve(void);
+/* Whether peer->memory_fd is still the descriptor that the peer gave. */
+bool ibmock_memory_file_intact(const struct ibmock_peer *peer);
+void ibmock_memory_forked(void);
 
 /* memcpy() into this process that skips what is no longer mapped. */
 void ibmock_memory_write_safely(void *to, const void *from, size_t size);

@@ -16,7 +16,7 @@ struct ibmock_peer {
 	_Atomic uint32_t refs;
 	struct ibmock_peer *next_free;
 
-	/* The way into its memory, which is memory.c's. */
+	/* The way into its memory, which is way.c's. */
 	_Atomic int way;
 	int memory_fd;
 	uint64_t memory_inode;
