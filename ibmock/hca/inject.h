@@ -58,6 +58,13 @@ void ibmock_inject_completion(struct ibmock_qp *qp, const struct ibmock_work *wo
 /* The status with which the request fails before it is sent, or IBV_WC_SUCCESS. Leaves a reason. */
 enum ibv_wc_status ibmock_inject_error(struct ibmock_qp *qp, const struct ibmock_work *work);
 
+/*
+ * Whether one transmission of a connection-manager message gets from this process's device from to
+ * device to, in peer, which may be NULL. It does not if a port passes nothing or a rule drops it;
+ * fate->lasting then says that the real timer applies. Otherwise fate->delay_ns may be set. Under any lock.
+ */
+bool ibmock_inject_cm(struct ibmock_peer *peer, unsigned int from, unsigned int to, struct ibmock_fate *fate);
+
 /* Whether a new QP gets the lowest free number. Under the control lock. */
 bool ibmock_inject_qpn_reuse(struct ibmock_hca *hca);
 
