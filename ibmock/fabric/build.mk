@@ -7,3 +7,5 @@ ibmock_libcore_a_SOURCES += ibmock/fabric/notice.c ibmock/fabric/peer.c ibmock/f
 ibmock_libcore_a_SOURCES += ibmock/fabric/profile.c ibmock/fabric/profile.h ibmock/fabric/qpn.c
 ibmock_libcore_a_SOURCES += ibmock/fabric/service.c ibmock/fabric/service.h ibmock/fabric/timer.c
 ibmock_libcore_a_SOURCES += ibmock/fabric/visit.c ibmock/fabric/visit.h ibmock/fabric/way.c
+ibmock_libcore_a_SOURCES += ibmock/fabric/flap.c ibmock/fabric/job.c ibmock/fabric/job.h
+ibmock_libcore_a_SOURCES += ibmock/fabric/rules.c ibmock/fabric/rules.h

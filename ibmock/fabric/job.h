@@ -34,6 +34,11 @@ bool ibmock_job_join(uint32_t *number);
 /* Writes a member's counts to its job, if it has one. For a member that was killed, another does this. */
 void ibmock_job_settle(struct ibmock_home *home);
 
+/* The journal of faults. Rules are left out unless the job wants them. */
+void ibmock_job_start_record(void);
+bool ibmock_job_records(void);
+void ibmock_job_record(const struct ibmock_rule *exact);
+
 /*
  * A file that this process appends to through a mapping, so that it survives SIGKILL and holds no
  * descriptor. It grows by chunks. No item crosses a chunk's end, and unused bytes are zero.

@@ -12,6 +12,7 @@
 #include <sys/uio.h>
 
 #include "base/config.h"
+#include "fault/book.h"
 #include "trace/counters.h"
 
 #define IBMOCK_LAYOUT 1
@@ -19,6 +20,7 @@
 #define IBMOCK_MAX_QPNS (1U << 18)
 #define IBMOCK_MAX_GIDS 16
 #define IBMOCK_MAX_ATTACHMENTS 4096
+#define IBMOCK_MAX_RULES 256 /* of the fabric itself */
 #define IBMOCK_VISITS 128
 #define IBMOCK_NOTICE_BITS 4096
 #define IBMOCK_KEY_CHUNKS 1024
@@ -64,6 +66,13 @@ struct ibmock_attachment {
 	union ibv_gid gid;
 };
 
+/* A rule for the whole fabric. Places are reused in turn, long after routes have let go of them. */
+struct ibmock_fabric_rule {
+	_Atomic uint64_t id;
+	struct ibmock_entry entry;
+	struct ibmock_point point;
+};
+
 struct ibmock_fabric {
 	/* Every version starts with these three. */
 	char magic[8];
@@ -80,6 +89,9 @@ struct ibmock_fabric {
 	_Atomic uint32_t qpn_cursor, qpn_top, attachment_top;
 
 	struct ibmock_device devices[IBMOCK_MAX_DEVICES];
+	_Atomic uint64_t rules_in_force[IBMOCK_MAX_RULES / 64]; /* a bit for each; set under the lock */
+	uint64_t rule_serial, rule_cursor;
+	struct ibmock_fabric_rule rules[IBMOCK_MAX_RULES];
 	struct ibmock_member members[IBMOCK_MAX_MEMBERS];
 	struct ibmock_attachment attachments[IBMOCK_MAX_ATTACHMENTS];
 	_Atomic uint64_t qpns[IBMOCK_MAX_QPNS]; /* member id << 32 | offset of the endpoint in its heap */
@@ -123,6 +135,9 @@ struct ibmock_home {
 	uint64_t seed;
 	char name[IBMOCK_NAME_SIZE];
 	char program[IBMOCK_NAME_SIZE];
+	uint32_t book;       /* offset of the rules from its environment */
+	uint32_t job_number; /* see job.h */
+	char job[256];
 	struct ibmock_port ports[IBMOCK_MAX_DEVICES]; /* its own view, on top of the fabric's */
 	_Atomic uint32_t key_chunks[IBMOCK_KEY_CHUNKS];
 

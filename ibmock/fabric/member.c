@@ -6,6 +6,7 @@
 
 #include "fabric/device.h"
 #include "fabric/heap.h"
+#include "fabric/job.h"
 #include "fabric/peer.h"
 #include "trace/log.h"
 
@@ -59,6 +60,7 @@ static void clear(struct ibmock_member *member)
 		ibmock_home_count(home, sum);
 		for (unsigned int device = 0; device < IBMOCK_MAX_DEVICES; device++)
 			ibmock_counters_add(&ibmock_fabric->devices[device].departed, &sum[device]);
+		ibmock_job_settle(home);
 		ibmock_heap_unmap(home);
 	}
 	ibmock_qpns_release(id);
