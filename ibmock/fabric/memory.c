@@ -32,7 +32,7 @@ void ibmock_iov_gather(void *to, const struct iovec *list, size_t offset, size_t
 	for (size_t done = 0; done < size;) {
 		struct iovec piece = piece_at(list, offset + done, size - done);
 
-		memcpy((char *)to + done, piece.iov_base, piece.iov_len);
+		ibmock_copy_bytes((char *)to + done, piece.iov_base, piece.iov_len);
 		done += piece.iov_len;
 	}
 }

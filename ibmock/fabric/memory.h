@@ -3,6 +3,8 @@
 #ifndef IBMOCK_FABRIC_MEMORY_H
 #define IBMOCK_FABRIC_MEMORY_H
 
+#include <string.h>
+
 #include "fabric/visit.h"
 
 struct ibmock_copy {
@@ -36,6 +38,17 @@ void ibmock_memory_forked(void);
 void ibmock_memory_write_safely(void *to, const void *from, size_t size);
 /* Whether all of the range is mapped with these rights, as pinning it would find. */
 bool ibmock_memory_accessible(void *start, size_t size, bool writable);
+
+/* memcpy() without the call for the shortest sizes. */
+static inline void ibmock_copy_bytes(void *to, const void *from, size_t size)
+{
+	if (size >= 8 && size <= 16) {
+		memcpy(to, from, 8);
+		memcpy((char *)to + size - 8, (const char *)from + size - 8, 8);
+	} else {
+		memmove(to, from, size);
+	}
+}
 
 /* Copy size bytes between a flat buffer and a list, from offset in the list. */
 void ibmock_iov_gather(void *to, const struct iovec *list, size_t offset, size_t size);

@@ -43,9 +43,10 @@ struct ibmock_cq {
 	struct ibmock_cqe *ring;
 	uint32_t first, capacity;
 	struct ibmock_inbox *inbox; /* NULL until a QP receives through it */
+	uint64_t head;              /* this process's copy of the inbox's */
 	struct list retired;
 	struct list held;
-	uint32_t held_count;
+	uint64_t appended, release_at; /* completions so far; the count at which a held one is due */
 	bool failed, ignores_overrun;
 	bool careful; /* payloads land in memory that may be unmapped */
 
@@ -89,14 +90,26 @@ void ibmock_cq_commit(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct
 void ibmock_cqe_fail(struct ibmock_cqe *cqe, enum ibv_wc_status status, unsigned int error);
 /* Raises CQ_ERR, and has each QP that uses the CQ fail. */
 void ibmock_cq_fail(struct ibmock_cq *cq);
+/* Takes what has arrived for a program that is not polling. */
+void ibmock_cq_absorb_carefully(struct ibmock_cq *cq);
 void ibmock_cq_append(struct ibmock_cq *cq, const struct ibmock_cqe *cqe);
+
+struct ibmock_held {
+	struct list link;
+	struct ibmock_cqe cqe;
+	uint64_t due_ns, release_at;
+	bool ordered; /* later completions of its work queue stay behind it */
+};
 
 /* held.c: completions that a fault holds back. These need the CQ's lock. True if it keeps the entry. */
 bool ibmock_held_keep(struct ibmock_cq *cq, const struct ibmock_cqe *cqe, const struct ibmock_hold *hold);
 /* Releases those that are due, and with qp all of that QP's. */
 void ibmock_held_release(struct ibmock_cq *cq, const struct ibmock_qp *qp);
 
+void ibmock_held_free(struct ibmock_held *held);
+
 /* inbox.c: the owner's side. These need the CQ's lock. */
+void ibmock_inbox_init(struct ibmock_cq *cq);
 int ibmock_inbox_replace(struct ibmock_cq *cq, uint32_t entries);
 void ibmock_inbox_free(struct ibmock_cq *cq);
 void ibmock_inbox_drain(struct ibmock_cq *cq);
@@ -125,6 +138,8 @@ struct ibmock_claim {
 bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, uint32_t size,
 			struct ibmock_claim *claim);
 void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq, const struct ibmock_claim *claim);
+/* Has the owner's service thread take what has arrived. */
+void ibmock_inbox_nudge(struct ibmock_home *host, struct ibmock_shared_cq *cq);
 
 /* The longest payload that travels through the inbox. */
 #define IBMOCK_STAGE_MAX 16384

@@ -12,6 +12,8 @@
 
 enum ibmock_object { IBMOCK_PD, IBMOCK_MR, IBMOCK_MW, IBMOCK_AH, IBMOCK_CQ, IBMOCK_SRQ, IBMOCK_QP, IBMOCK_OBJECTS };
 
+#define IBMOCK_COMP_VECTORS 4
+
 struct ibmock_hca {
 	struct ibv_device ibv;
 	char no_provider[128]; /* libmlx5 and libefa look here for their own ops */
@@ -97,6 +99,10 @@ int ibmock_context_open(struct ibmock_hca *hca, struct ibmock_context **context)
 void ibmock_context_close(struct ibmock_context *context);
 /* Makes a context usable in this process, which may be a forked child. EIO after DEVICE_FATAL. */
 int ibmock_context_ready(struct ibmock_context *context);
+/* Allocates a zeroed object of this type, which has a member `owned`, and owns it; NULL with *err set. */
+#define ibmock_new(type, context, kind, err) \
+	((type *)ibmock_object_new(context, kind, sizeof(type), offsetof(type, owned), err))
+void *ibmock_object_new(struct ibv_context *context, enum ibmock_object kind, size_t size, size_t owned_at, int *err);
 /* Counts an object against the device's limit, or fails with ENOMEM. */
 int ibmock_own(struct ibv_context *context, enum ibmock_object kind, struct ibmock_owned *owned);
 void ibmock_disown(struct ibv_context *context, enum ibmock_object kind, struct ibmock_owned *owned);
@@ -130,6 +136,8 @@ void ibmock_hca_event(struct ibmock_hca *hca, enum ibv_event_type type);
 
 /* pd.c */
 int ibmock_pd_alloc(struct ibv_context *context, struct ibmock_pd *inner, struct ibmock_td *td, struct ibmock_pd **pd);
+/* A forked child may use its parent's PD, which then becomes one of its own. */
+int ibmock_pd_ready(struct ibmock_pd *pd);
 int ibmock_pd_free(struct ibmock_pd *pd);
 
 /* address.c */

@@ -118,6 +118,8 @@ int ibmock_mw_alloc(struct ibmock_pd *pd, enum ibv_mw_type type, struct ibmock_m
 int ibmock_mw_free(struct ibmock_mw *mw);
 /* Whether a window is bound to the region; if none is, none will be. */
 bool ibmock_mr_has_windows(struct ibmock_mr *mr);
+/* Lets windows be bound to it. */
+void ibmock_mr_publish(struct ibmock_mr *mr);
 void ibmock_mws_forget(void);
 
 /* A bind request names its objects by key, since they may be gone when its turn comes. */

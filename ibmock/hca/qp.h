@@ -24,7 +24,9 @@ struct ibmock_progress {
 	uint32_t sent, answered; /* request and response packets that have passed the rules */
 	uint32_t placed;         /* bytes of a write or read that have landed */
 	uint32_t tail_placed;    /* the same, counted from the end, of a scattered write */
-	uint32_t attempt;        /* at the next packet, as the rules count */
+	uint32_t attempt, reply_attempt; /* at the next packet of each, as the rules count */
+	uint32_t acknowledged;           /* packets that had passed at the last loss */
+	uint64_t stalled_ns;             /* since when the responder has had no room for it */
 	uint32_t rnr_tries;
 	uint8_t retries;  /* since the last progress */
 	uint8_t wait;     /* enum ibmock_wait */
@@ -32,7 +34,9 @@ struct ibmock_progress {
 	uint8_t status;   /* of IBMOCK_ERR_INJECTED */
 	bool started;     /* it has its numbers in the flow */
 	bool delivered;   /* the responder has executed it */
-	bool asks_again;  /* the answer was lost, so the next packet is a duplicate request */
+	bool finished;    /* it waits only for its turn to complete */
+	bool timing_out;  /* due_ns ends an acknowledgement timeout */
+	uint16_t overtakers; /* that a reordered datagram still waits for */
 	uint64_t result;  /* of an atomic operation */
 	char *reason;     /* of the error */
 	struct ibmock_damage damage;
@@ -62,7 +66,7 @@ struct ibmock_work {
 	uint64_t index;            /* among the QP's work requests */
 	uint64_t seq, reply_seq;   /* of its first request and reply packet in the QP's flows */
 
-	struct ibmock_progress *progress; /* NULL for one that went straight through */
+	struct ibmock_progress *progress;
 };
 
 /* A work request that outlives ibv_post_send(), with copies of what it points to. */
@@ -71,7 +75,6 @@ struct ibmock_kept {
 	struct ibmock_work work;
 	struct ibmock_progress progress;
 	struct ibmock_address address;
-	uint32_t overtakers; /* that a reordered datagram still waits for */
 	bool completed;      /* only the datagram is left, not the request */
 	struct ibv_sge sge[]; /* then inline data */
 };
@@ -80,8 +83,9 @@ struct ibmock_kept {
 struct ibmock_route {
 	uint32_t epoch, qpn;
 	uint64_t entry;
-	int device;
+	int asked, device; /* as the address has it, and as it is now */
 	enum ibmock_wait blocked;
+	char *lost; /* the name of the peer, if it has died */
 	struct ibmock_peer *peer;        /* NULL if the QP does not exist */
 	struct ibmock_shared_qp *target; /* to be read during a visit only */
 	struct ibmock_plan *plan;        /* inject.c's; NULL when no rule can touch this traffic */
@@ -122,6 +126,8 @@ struct ibmock_qp {
 	struct list loose;      /* those that others may overtake: SRD's, and reordered datagrams */
 	struct ibmock_route route;
 	struct ibmock_unlanded unlanded;
+	struct ibmock_offer *taken; /* a receive of the peer's that is still to be completed */
+	uint32_t taken_from;        /* the tag of the peer QP at that time */
 	void *fault_state; /* inject.c's */
 	bool flushed;      /* the move to the error state is complete */
 	bool draining;     /* in SQD, and SQ_DRAINED is still to come */
@@ -129,6 +135,7 @@ struct ibmock_qp {
 	struct ibmock_address address;
 
 	uint32_t held[2]; /* completions held back, by cqe->receive; under the CQs' locks */
+	bool passed_over[2];
 	struct ibmock_listener listener;
 	struct ibmock_timer timer;
 	struct ibmock_rq own_rq;
@@ -158,7 +165,7 @@ int ibmock_qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *at
 void ibmock_qp_query(struct ibmock_qp *qp, struct ibv_qp_attr *attr, struct ibv_qp_init_attr *init);
 int ibmock_qp_destroy(struct ibmock_qp *qp);
 /* This process's QPs by number. An entry is safe under the control lock, or that of its CQ. */
-extern struct ibmock_qp *_Atomic *ibmock_qps;
+extern struct ibmock_qp *_Atomic ibmock_qps[IBMOCK_MAX_QPNS];
 void ibmock_qps_forget(void);
 /* Raises an asynchronous event about the QP. Under any lock. */
 void ibmock_qp_event(struct ibmock_qp *qp, enum ibv_event_type type);
@@ -170,12 +177,15 @@ void ibmock_qp_condemn(struct ibmock_home *owner, struct ibmock_shared_qp *qp, e
 void ibmock_qp_enter_error(struct ibmock_qp *qp);
 void ibmock_qp_reset(struct ibmock_qp *qp);
 
+/* Calls visit for each QP of the context; it may fail the QP, and not destroy it. */
+void ibmock_qps_each(struct ibv_context *context, void (*visit)(struct ibmock_qp *qp, void *arg), void *arg);
+
 /* modify.c */
 int ibmock_qp_modify(struct ibmock_qp *qp, const struct ibv_qp_attr *attr, int mask);
 
 /* post.c: the data path. With whole, either all requests are posted or none. */
 int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad, bool whole);
 int ibmock_post_recv(struct ibmock_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
-int ibmock_post_bind(struct ibmock_qp *qp, struct ibmock_mw *mw, const struct ibv_mw_bind *bind);
+int ibmock_post_bind(struct ibmock_qp *qp, struct ibv_mw *mw, const struct ibv_mw_bind *bind);
 
 #endif

@@ -27,7 +27,7 @@ struct ibmock_rq {
 	struct ibmock_cells *cells;
 	char *pool;
 	uint32_t stride, max_wr, max_sge;
-	uint32_t span;   /* ids that have been in use are below this */
+	uint32_t room;   /* ids that the pool has space for */
 	uint32_t cursor; /* the next id to try */
 	uint32_t oldest; /* of a QP's own queue: the next id to complete, under the CQ's lock */
 	bool is_srq;
@@ -47,8 +47,8 @@ static inline struct ibmock_recv *ibmock_recv_at(const struct ibmock_rq *rq, uin
 	return (struct ibmock_recv *)(rq->pool + (size_t)id * rq->stride);
 }
 
-/* rq.c. room is the most that max_wr can grow to. */
-int ibmock_rq_init(struct ibmock_rq *rq, uint32_t pd, uint32_t room, bool has_cells);
+/* rq.c. The caller sets max_wr, max_sge, room and is_srq first. */
+int ibmock_rq_init(struct ibmock_rq *rq, uint32_t pd, bool has_cells);
 void ibmock_rq_fini(struct ibmock_rq *rq);
 /* These need the queue's lock. */
 int ibmock_rq_post(struct ibmock_rq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, const char *call);
@@ -71,7 +71,8 @@ int ibmock_rq_peek(struct ibmock_home *host, struct ibmock_shared_rq *rq, struct
 /* False if another sender was faster. */
 bool ibmock_rq_take(struct ibmock_home *host, struct ibmock_shared_rq *rq, const struct ibmock_offer *offer,
 		    uint32_t qpn);
-bool ibmock_rq_has_credit(struct ibmock_shared_rq *rq);
+/* For a queue without cells: whether a receive is left for one more arrival; with take, reserves it. */
+bool ibmock_rq_credit(struct ibmock_shared_rq *rq, bool take);
 
 /* srq.c */
 int ibmock_srq_create(struct ibmock_pd *pd, struct ibv_srq_attr *attr, void *context, struct ibmock_srq **srq);
@@ -80,8 +81,14 @@ int ibmock_srq_destroy(struct ibmock_srq *srq);
 /* Raises SRQ_ERR, and fails each QP that uses it. */
 void ibmock_srq_fail(struct ibmock_srq *srq);
 
-/* receiver.c: the owner's side of an arrival. These need the receive CQ's lock. */
+/* receiver.c: whether a receive of home's can take this many bytes, and where. Leaves a reason if not. */
+enum ibmock_error ibmock_receive_check(const struct ibmock_home *home, uint32_t pd, const struct ibv_sge *sge,
+				       uint32_t sge_count, uint64_t length, struct iovec *found, int *found_count);
+
+/* The owner's side of an arrival. These need the receive CQ's lock. */
 void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, const char *payload);
+/* Completes a receive that its sender has filled. */
+void ibmock_receive_filled(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct ibmock_hold *hold);
 /* Binds and completes the oldest receive; false if there is none. The payload includes any GRH. */
 bool ibmock_receive_datagram(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
 			     const struct ibmock_hold *hold);

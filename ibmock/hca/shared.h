@@ -44,7 +44,7 @@ struct ibmock_shared_rq {
 	struct ibmock_notice notice;
 
 	OWN_LINE _Atomic uint32_t posted;
-	_Atomic uint32_t completed; /* not kept for an SRQ */
+	_Atomic uint32_t completed; /* and polled */
 	_Atomic uint32_t skew;      /* receives bound without an arrival, less arrivals that found none */
 
 	OWN_LINE _Atomic uint32_t arrivals;
@@ -53,9 +53,8 @@ struct ibmock_shared_rq {
 
 enum ibmock_slot_flag {
 	IBMOCK_SLOT_SOLICITED = BIT(0),
-	IBMOCK_SLOT_PAYLOAD = BIT(1), /* the payload has yet to land */
-	IBMOCK_SLOT_WRITE = BIT(2),   /* RDMA write with immediate data */
-	IBMOCK_SLOT_HELD = BIT(3),
+	IBMOCK_SLOT_WRITE = BIT(1), /* RDMA write with immediate data */
+	IBMOCK_SLOT_HELD = BIT(2),
 };
 
 /* How a fault holds a completion back. */
@@ -65,7 +64,7 @@ struct ibmock_hold {
 	uint16_t illegal;  /* even those of its own work queue may pass */
 };
 
-#define IBMOCK_SLOT_INLINE 80
+#define IBMOCK_SLOT_INLINE 76
 
 /* What a sender tells the owner of a receive that it completed. */
 struct ibmock_arrival {
@@ -75,6 +74,7 @@ struct ibmock_arrival {
 	uint32_t imm;
 	uint32_t src_qp;
 	uint16_t slid;
+	uint16_t size; /* of the payload that travels with it, and has yet to land */
 	uint8_t sl, wc_flags, flags, error;
 };
 
@@ -90,6 +90,7 @@ struct ibmock_slot {
 /* Arrivals from any number of senders. The staging area for longer payloads follows the slots. */
 struct ibmock_inbox {
 	uint32_t mask, stage_size;
+	uint32_t room;        /* slots that may be in use */
 	_Atomic uint32_t gap; /* a slot was published after one that was not */
 
 	/* Each is a slot position << 32 | a staging position. */
@@ -99,7 +100,12 @@ struct ibmock_inbox {
 	_Alignas(128) struct ibmock_slot slot[];
 };
 
-enum ibmock_armed { IBMOCK_UNARMED, IBMOCK_ARMED_SOLICITED, IBMOCK_ARMED };
+/* Which arrivals the owner wants to be told of. */
+enum ibmock_armed {
+	IBMOCK_ARMED_SOLICITED = BIT(0),
+	IBMOCK_ARMED = BIT(1),
+	IBMOCK_WATCHED = BIT(2), /* the program is not polling, and the CQ could overrun */
+};
 
 struct ibmock_shared_cq {
 	_Atomic uint32_t inbox; /* offset */

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* The ring of completions that a program polls, and the events that they raise. */
+#include <errno.h>
+#include <sched.h>
+
+#include "hca/tap.h"
+
+/* CI machines have fewer cores than pollers. */
+#define EMPTY_POLLS_PER_YIELD 128
+#define POISON 0xdeadbeefU
+
+static THREAD_LOCAL unsigned int empty_polls;
+
+static struct ibmock_cqe *entry_at(const struct ibmock_cq *cq, uint32_t place)
+{
+	place += cq->first;
+	return &cq->ring[place > cq->capacity ? place - cq->capacity - 1 : place];
+}
+
+void ibmock_cq_fail(struct ibmock_cq *cq)
+{
+	if (cq->failed)
+		return;
+	cq->failed = true;
+	store_relaxed(&cq->unusual, true);
+	ibmock_events_raise(&to_context(cq->ibv.context)->events,
+			    (struct ibv_async_event){ .event_type = IBV_EVENT_CQ_ERR, .element.cq = &cq->ibv },
+			    &cq->owned.events);
+	ibmock_notify(ibmock_home, &cq->shared->notice, IBMOCK_CQ_FAILED);
+}
+
+/* The work request's entry in its queue is free once the program has seen the completion. */
+static void retire(const struct ibmock_cqe *cqe)
+{
+	struct ibmock_qp *qp = cqe->qp;
+
+	if (!cqe->receive) {
+		store_release(&qp->shared->sends_polled, load_relaxed(&qp->shared->sends_polled) + cqe->frees);
+		return;
+	}
+	store_release(&ibmock_recv_at(qp->rq, cqe->frees)->state, IBMOCK_RECV_FREE);
+	if (!qp->rq->is_srq)
+		add_relaxed(&qp->rq->shared->completed, 1);
+}
+
+static void drop_first(struct ibmock_cq *cq)
+{
+	uint32_t count = load_relaxed(&cq->count) - 1;
+
+	retire(&cq->ring[cq->first]);
+	/* Starting over keeps a ring that is polled promptly in the cache. */
+	cq->first = count && cq->first < cq->capacity ? cq->first + 1 : 0;
+	store_relaxed(&cq->count, count);
+}
+
+static void announce(struct ibmock_cq *cq, const struct ibmock_cqe *cqe, uint32_t armed)
+{
+	if (!(armed & IBMOCK_ARMED) && !(armed & IBMOCK_ARMED_SOLICITED && (cqe->solicited || cqe->wc.status)))
+		return;
+	atomic_fetch_and(&cq->shared->armed, IBMOCK_WATCHED);
+	ibmock_events_raise(&to_channel(cq->ibv.channel)->events,
+			    (struct ibv_async_event){ .element.cq = &cq->ibv }, &cq->unacked);
+}
+
+/* The entry is in place at the end of the ring. */
+static void make_visible(struct ibmock_cq *cq, const struct ibmock_cqe *cqe)
+{
+	uint32_t count = load_relaxed(&cq->count), armed = load_relaxed(&cq->shared->armed);
+
+	if (unlikely(cq->failed || (count == cq->capacity && !cq->ignores_overrun))) {
+		if (!cq->failed)
+			ibmock_warn("CQ overrun: QP %u adds a completion to a CQ that holds its %u already",
+				    cqe->qp->ibv.qp_num, cq->capacity);
+		retire(cqe);
+		ibmock_cq_fail(cq);
+		return;
+	}
+	store_relaxed(&cq->count, count + 1);
+	cq->appended++;
+	if (unlikely(ibmock_tap_on))
+		ibmock_tap_completion(cqe);
+	if (unlikely(armed))
+		announce(cq, cqe, armed);
+	if (unlikely(count == cq->capacity))
+		drop_first(cq);
+}
+
+void ibmock_cq_append(struct ibmock_cq *cq, const struct ibmock_cqe *cqe)
+{
+	struct ibmock_cqe *last = ibmock_cq_begin(cq);
+
+	*last = *cqe;
+	make_visible(cq, last);
+}
+
+struct ibmock_cqe *ibmock_cq_begin(struct ibmock_cq *cq)
+{
+	return entry_at(cq, load_relaxed(&cq->count));
+}
+
+void ibmock_cq_commit(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold)
+{
+	if (unlikely(cq->shared->timestamps) && !cqe->time_ns)
+		cqe->time_ns = now_ns();
+	if (unlikely((hold && hold->delay_us) || !list_empty(&cq->held)) && ibmock_held_keep(cq, cqe, hold))
+		return;
+	make_visible(cq, cqe);
+	if (unlikely(cq->appended >= cq->release_at))
+		ibmock_held_release(cq, NULL);
+}
+
+void ibmock_cqe_fail(struct ibmock_cqe *cqe, enum ibv_wc_status status, unsigned int error)
+{
+	bool efa = cqe->qp->hca->shared->kind == IBMOCK_EFA;
+	struct ibv_wc *wc = &cqe->wc;
+
+	wc->status = status;
+	wc->vendor_err = efa ? ibmock_errors[error].efa_code : error;
+	/* EFA does report these, and libfabric's provider for it relies on that. */
+	if (efa)
+		return;
+	wc->opcode = (enum ibv_wc_opcode)(cqe->receive ? 0x6b : 0xeb);
+	wc->byte_len = wc->imm_data = wc->src_qp = wc->wc_flags = POISON;
+	wc->pkey_index = wc->slid = (uint16_t)POISON;
+	wc->sl = wc->dlid_path_bits = (uint8_t)POISON;
+}
+
+void ibmock_cq_absorb_carefully(struct ibmock_cq *cq)
+{
+	cq->careful = true;
+	ibmock_cq_absorb(cq);
+	cq->careful = false;
+}
+
+static int idle(void)
+{
+	if (unlikely(load_relaxed(&ibmock_timers_due_ns) != NEVER))
+		ibmock_timers_run();
+	if (unlikely(++empty_polls % EMPTY_POLLS_PER_YIELD == 0))
+		sched_yield();
+	return 0;
+}
+
+/* Takes completions into wc, or without it one into cq->current. */
+static inline int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
+{
+	int taken = 0;
+
+	if (ibmock_inherited(&cq->owned))
+		return -ibmock_refuse_inherited("ibv_poll_cq");
+	if (!load_relaxed(&cq->count) && !ibmock_inbox_ready(cq))
+		return idle();
+	ibmock_lock(&cq->lock);
+	ibmock_cq_absorb(cq);
+	for (; taken < most && load_relaxed(&cq->count); taken++) {
+		if (wc)
+			wc[taken] = cq->ring[cq->first].wc;
+		else
+			cq->current = cq->ring[cq->first];
+		drop_first(cq);
+	}
+	if (unlikely(load_relaxed(&cq->shared->armed) & IBMOCK_WATCHED))
+		atomic_fetch_and(&cq->shared->armed, ~IBMOCK_WATCHED);
+	if (unlikely(cq->failed) && !taken)
+		taken = -EOVERFLOW;
+	ibmock_unlock(&cq->lock);
+	if (!taken)
+		return idle();
+	empty_polls = 0;
+	return taken;
+}
+
+int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
+{
+	return take(cq, wc ? most : 0, wc);
+}
+
+int ibmock_cq_poll_current(struct ibmock_cq *cq)
+{
+	return take(cq, 1, NULL);
+}
+
+void ibmock_cq_arm(struct ibmock_cq *cq, bool solicited_only)
+{
+	if (!cq->ibv.channel)
+		return;
+	ibmock_lock(&cq->lock);
+	/* Only what comes later raises the event. A sender publishes, and then looks at the flag. */
+	ibmock_cq_absorb(cq);
+	atomic_fetch_or(&cq->shared->armed, solicited_only ? IBMOCK_ARMED_SOLICITED : IBMOCK_ARMED);
+	fence(memory_order_seq_cst);
+	ibmock_cq_absorb(cq);
+	ibmock_unlock(&cq->lock);
+}
+
+void ibmock_cq_purge(struct ibmock_cq *cq, struct ibmock_qp *qp)
+{
+	uint32_t kept = 0;
+
+	ibmock_lock(&cq->lock);
+	list_for_each(held, &cq->held, struct ibmock_held, link) {
+		if (held->cqe.qp == qp) {
+			retire(&held->cqe);
+			ibmock_held_free(held);
+		}
+	}
+	for (uint32_t place = 0; place < load_relaxed(&cq->count); place++) {
+		const struct ibmock_cqe *cqe = entry_at(cq, place);
+
+		if (cqe->qp == qp)
+			retire(cqe);
+		else
+			*entry_at(cq, kept++) = *cqe;
+	}
+	store_relaxed(&cq->count, kept);
+	ibmock_unlock(&cq->lock);
+}

@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/*
+ * A CQ's inbox. A sender claims a slot, and room for its payload, with one compare-and-swap, and
+ * publishes it with one store. One that stops or dies in between leaves a hole. The owner then goes
+ * on with a new inbox, and watches the old one until that sender has finished or is gone.
+ */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "fabric/visit.h"
+#include "hca/rq.h"
+
+#define MOST_SLOTS 4096
+#define LEAST_STAGE (4 * IBMOCK_STAGE_MAX)
+#define MOST_STAGE (512U << 10)
+#define CLOSED 1
+#define HOLE_ROUNDS 96
+
+struct retired {
+	struct list link;
+	struct ibmock_inbox *inbox;
+	uint32_t first, end; /* positions that may still be published */
+	struct ibmock_grace grace;
+};
+
+static uint32_t position_of(uint64_t mark)
+{
+	return mark >> 32;
+}
+
+static size_t size_of(uint32_t slots, uint32_t stage_size)
+{
+	return sizeof(struct ibmock_inbox) + slots * sizeof(struct ibmock_slot) + stage_size;
+}
+
+static char *stage_at(struct ibmock_inbox *inbox, uint32_t position)
+{
+	return (char *)&inbox->slot[inbox->mask + 1] + (position & (inbox->stage_size - 1));
+}
+
+static struct ibmock_slot *published(struct ibmock_inbox *inbox, uint32_t position)
+{
+	struct ibmock_slot *slot = &inbox->slot[position & inbox->mask];
+
+	return load_acquire(&slot->sequence) == position + 1 ? slot : NULL;
+}
+
+static void deliver(struct ibmock_cq *cq, struct ibmock_inbox *inbox, const struct ibmock_slot *slot)
+{
+	uint32_t size = slot->arrival.size;
+
+	ibmock_receive_slot(cq, slot,
+			    size <= IBMOCK_SLOT_INLINE ? slot->payload :
+							 stage_at(inbox, slot->stage_end - align_up(size, 64)));
+}
+
+static void free_inbox(struct ibmock_inbox *inbox)
+{
+	if (inbox)
+		ibmock_heap_free(inbox, size_of(inbox->mask + 1, inbox->stage_size));
+}
+
+static void free_retired(struct retired *retired)
+{
+	list_remove(&retired->link);
+	free_inbox(retired->inbox);
+	free(retired);
+}
+
+/* Takes one arrival from the oldest inbox that has one. A slot that is taken gets the sequence after its own. */
+static bool take_retired(struct ibmock_cq *cq)
+{
+	struct ibmock_slot *found = NULL;
+	struct ibmock_inbox *inbox = NULL;
+
+	/* Newest first: what a sender published before that is in view by the time the older ones are read. */
+	for (struct list *at = cq->retired.prev; at != &cq->retired; at = at->prev) {
+		struct retired *retired = container_of(at, struct retired, link);
+
+		for (uint32_t position = retired->first; position != retired->end; position++) {
+			struct ibmock_slot *slot = &retired->inbox->slot[position & retired->inbox->mask];
+			uint32_t ahead = load_acquire(&slot->sequence) - position;
+
+			if (ahead == 1) {
+				found = slot;
+				inbox = retired->inbox;
+				break;
+			}
+			if (ahead == 2 && position == retired->first)
+				retired->first++;
+		}
+	}
+	if (found) {
+		deliver(cq, inbox, found);
+		add_relaxed(&found->sequence, 1);
+	}
+	return found;
+}
+
+COLD static void drain_retired(struct ibmock_cq *cq)
+{
+	struct retired *oldest = container_of(cq->retired.next, struct retired, link);
+	bool final = ibmock_grace_over(&oldest->grace);
+
+	while (take_retired(cq))
+		;
+	if (final || oldest->first == oldest->end)
+		free_retired(oldest);
+	store_relaxed(&cq->unusual, cq->failed || !list_empty(&cq->retired));
+}
+
+static void watch(struct ibmock_cq *cq)
+{
+	uint32_t position = position_of(cq->head);
+
+	store_relaxed(&cq->next_slot, &cq->inbox->slot[position & cq->inbox->mask]);
+	store_relaxed(&cq->next_sequence, position + 1);
+}
+
+static void drain_current(struct ibmock_cq *cq)
+{
+	struct ibmock_inbox *inbox = cq->inbox;
+	uint64_t head = cq->head;
+
+	/* Bounded, or a fast sender could keep the poller here. */
+	for (uint32_t left = inbox->room; left; left--) {
+		const struct ibmock_slot *slot = published(inbox, position_of(head));
+
+		if (!slot)
+			break;
+		if (unlikely(!list_empty(&cq->retired)))
+			drain_retired(cq);
+		deliver(cq, inbox, slot);
+		head = (uint64_t)(position_of(head) + 1) << 32 | slot->stage_end;
+	}
+	if (head == cq->head)
+		return;
+	cq->head = head;
+	store_release(&inbox->head, head);
+	watch(cq);
+}
+
+COLD static void close_gap(struct ibmock_cq *cq)
+{
+	uint32_t end;
+
+	atomic_store(&cq->inbox->gap, 0);
+	end = position_of(atomic_load(&cq->inbox->tail));
+	for (unsigned int round = 0; round < HOLE_ROUNDS; ibmock_backoff(&round)) {
+		drain_current(cq);
+		if ((int32_t)(position_of(cq->head) - end) >= 0)
+			return;
+	}
+	if (ibmock_inbox_replace(cq, cq->capacity))
+		atomic_store(&cq->inbox->gap, 1);
+}
+
+void ibmock_inbox_drain(struct ibmock_cq *cq)
+{
+	if (unlikely(!cq->inbox))
+		return;
+	if (unlikely(!list_empty(&cq->retired)))
+		drain_retired(cq);
+	drain_current(cq);
+	if (unlikely(load_relaxed(&cq->inbox->gap)))
+		close_gap(cq);
+}
+
+void ibmock_inbox_init(struct ibmock_cq *cq)
+{
+	static struct ibmock_slot never_published;
+	static _Atomic uint32_t no_gap;
+
+	list_init(&cq->retired);
+	cq->next_slot = &never_published;
+	cq->next_sequence = 1;
+	cq->gap = &no_gap;
+}
+
+static void retire(struct ibmock_cq *cq, struct retired *retired)
+{
+	retired->inbox = cq->inbox;
+	retired->first = position_of(cq->head);
+	retired->end = position_of(atomic_fetch_or(&cq->inbox->tail, CLOSED));
+	ibmock_grace_begin(&retired->grace);
+	list_append(&cq->retired, &retired->link);
+	cq->head = (uint64_t)retired->end << 32;
+	drain_retired(cq);
+}
+
+int ibmock_inbox_replace(struct ibmock_cq *cq, uint32_t entries)
+{
+	uint32_t room = min_u64(entries, MOST_SLOTS), slots = round_up_pow2(max_u64(room, 4));
+	uint32_t stage_size = min_u64(max_u64(slots * 4096UL, LEAST_STAGE), MOST_STAGE);
+	struct retired *retired = cq->inbox ? malloc(sizeof(*retired)) : NULL;
+	struct ibmock_inbox *inbox = cq->inbox && !retired ? NULL : ibmock_heap_alloc(size_of(slots, stage_size));
+
+	if (!inbox) {
+		free(retired);
+		return ENOMEM;
+	}
+	if (retired)
+		retire(cq, retired);
+	/* Positions go on, since senders remember theirs. */
+	inbox->mask = slots - 1;
+	inbox->room = room;
+	inbox->stage_size = stage_size;
+	inbox->tail = inbox->head_seen = inbox->head = cq->head;
+	inbox->slot[(position_of(cq->head) - 1) & inbox->mask].sequence = position_of(cq->head);
+	cq->inbox = inbox;
+	store_relaxed(&cq->gap, &inbox->gap);
+	watch(cq);
+	atomic_store(&cq->shared->inbox, ibmock_offset(inbox));
+	return 0;
+}
+
+void ibmock_inbox_free(struct ibmock_cq *cq)
+{
+	list_for_each(retired, &cq->retired, struct retired, link)
+		free_retired(retired);
+	free_inbox(cq->inbox);
+}
+
+static bool fits(const struct ibmock_inbox *inbox, uint64_t tail, uint64_t head)
+{
+	return (int32_t)(position_of(tail) - position_of(head)) <= (int32_t)inbox->room &&
+	       (int32_t)((uint32_t)tail - (uint32_t)head) <= (int32_t)inbox->stage_size;
+}
+
+bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, uint32_t size,
+			struct ibmock_claim *claim)
+{
+	struct ibmock_inbox *inbox = ibmock_at(host, atomic_load(&cq->inbox));
+	uint32_t staged = size > IBMOCK_SLOT_INLINE ? align_up(size, 64) : 0, start;
+	uint64_t tail = load_relaxed(&inbox->tail), next;
+
+	do {
+		/* A payload does not wrap around. */
+		start = tail;
+		if ((start & (inbox->stage_size - 1)) + staged > inbox->stage_size)
+			start = align_up(start, inbox->stage_size);
+		next = (uint64_t)(position_of(tail) + 1) << 32 | (uint32_t)(start + staged);
+		if (unlikely(tail & CLOSED))
+			return false;
+		if (unlikely(!fits(inbox, next, load_acquire(&inbox->head_seen)))) {
+			uint64_t head = load_acquire(&inbox->head);
+
+			if (!fits(inbox, next, head))
+				return false;
+			store_release(&inbox->head_seen, head);
+		}
+	} while (!atomic_compare_exchange_weak(&inbox->tail, &tail, next));
+	claim->inbox = inbox;
+	claim->position = position_of(tail);
+	claim->slot = &inbox->slot[claim->position & inbox->mask];
+	claim->slot->stage_end = start + staged;
+	claim->payload = staged ? stage_at(inbox, start) : claim->slot->payload;
+	return true;
+}
+
+void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq, const struct ibmock_claim *claim)
+{
+	struct ibmock_inbox *inbox = claim->inbox;
+	const struct ibmock_arrival *arrival = &claim->slot->arrival;
+	uint32_t wanted = IBMOCK_ARMED | IBMOCK_WATCHED;
+	uint32_t before = load_relaxed(&inbox->slot[(claim->position - 1) & inbox->mask].sequence);
+
+	if (arrival->flags & IBMOCK_SLOT_SOLICITED || arrival->error)
+		wanted |= IBMOCK_ARMED_SOLICITED;
+	if (unlikely(cq->timestamps))
+		claim->slot->time_ns = now_ns();
+	store_release(&claim->slot->sequence, claim->position + 1);
+	if (unlikely(before != claim->position))
+		atomic_store(&inbox->gap, 1);
+	if (cq->has_channel)
+		fence(memory_order_seq_cst);
+	if (unlikely(load_relaxed(&cq->armed) & wanted))
+		ibmock_notify(host, &cq->notice, IBMOCK_CQ_LOOK);
+}
+
+void ibmock_inbox_nudge(struct ibmock_home *host, struct ibmock_shared_cq *cq)
+{
+	struct ibmock_inbox *inbox = ibmock_at(host, atomic_load(&cq->inbox));
+
+	/* What fills it may be a hole. */
+	atomic_store(&inbox->gap, 1);
+	ibmock_notify(host, &cq->notice, IBMOCK_CQ_LOOK);
+}

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* The owner's side of an arrival: the payload lands, and the receive completes. */
+#include <string.h>
+
+#include "fabric/memory.h"
+#include "hca/qp.h"
+
+static void count(struct ibmock_qp *qp, enum ibmock_counter counter, uint64_t amount)
+{
+	add_relaxed(&qp->shared->endpoint.counters[IBMOCK_BANK_RECV].value[counter], amount);
+}
+
+COLD static void report(struct ibmock_qp *qp, struct ibmock_cqe *cqe, enum ibmock_error error)
+{
+	const struct ibmock_error_class *class = &ibmock_errors[error];
+
+	ibmock_cqe_fail(cqe, class->responder, error);
+	count(qp, error == IBMOCK_ERR_FLUSH ? IBMOCK_FLUSHES : IBMOCK_ERRORS, 1);
+	if (error != IBMOCK_ERR_FLUSH)
+		ibmock_warn("QP %u: receive %#lx completes with %s: %s", qp->ibv.qp_num, cqe->wc.wr_id,
+			    ibmock_status_name(class->responder), ibmock_reason());
+}
+
+static inline void complete(struct ibmock_qp *qp, uint32_t id, const struct ibmock_arrival *arrival,
+			    enum ibmock_error error, const struct ibmock_hold *hold, uint64_t time_ns)
+{
+	struct ibmock_rq *rq = qp->rq;
+	struct ibmock_recv *recv = ibmock_recv_at(rq, id);
+	struct ibmock_cqe *cqe = ibmock_cq_begin(qp->recv_cq);
+
+	*cqe = (struct ibmock_cqe){
+		.wc = { .wr_id = recv->wr_id,
+			.opcode = arrival->flags & IBMOCK_SLOT_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+			.byte_len = arrival->length, .imm_data = arrival->imm, .qp_num = qp->ibv.qp_num,
+			.src_qp = arrival->src_qp, .wc_flags = arrival->wc_flags, .slid = arrival->slid,
+			.sl = arrival->sl },
+		.qp = qp, .time_ns = time_ns, .frees = id, .receive = true,
+		.solicited = arrival->flags & IBMOCK_SLOT_SOLICITED,
+	};
+	store_relaxed(&recv->state, IBMOCK_RECV_DONE);
+	if (!rq->is_srq)
+		rq->oldest = id + 1 == rq->max_wr ? 0 : id + 1;
+	if (unlikely(error))
+		report(qp, cqe, error);
+	ibmock_cq_commit(qp->recv_cq, cqe, hold);
+}
+
+enum ibmock_error ibmock_receive_check(const struct ibmock_home *home, uint32_t pd, const struct ibv_sge *sge,
+				       uint32_t sge_count, uint64_t length, struct iovec *found, int *found_count)
+{
+	uint64_t room = ibmock_sge_total(sge, sge_count);
+
+	if (unlikely(length > room))
+		return ibmock_because(IBMOCK_ERR_RECV_LENGTH, "the message needs %lu bytes, and the receive has %lu",
+				      length, room);
+	*found_count = ibmock_keys_resolve(home, sge, length,
+					   (struct ibmock_use){ .pd = pd, .access = IBV_ACCESS_LOCAL_WRITE }, found);
+	return likely(*found_count >= 0) ? IBMOCK_OK : IBMOCK_ERR_RECV_PROTECTION;
+}
+
+static void scatter_carefully(const struct iovec *to, size_t skip, const char *from, size_t size)
+{
+	for (; size; to++) {
+		size_t start = min_u64(skip, to->iov_len), part = min_u64(to->iov_len - start, size);
+
+		ibmock_memory_write_safely((char *)to->iov_base + start, from, part);
+		skip -= start;
+		from += part;
+		size -= part;
+	}
+}
+
+/* The payload is the last size bytes of the message; a GRH that was not sent is left as it is. */
+static inline enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t length, const struct iovec *payload,
+				     uint32_t size)
+{
+	const struct ibmock_recv *recv = ibmock_recv_at(qp->rq, id);
+	struct iovec to[IBMOCK_MAX_SGE];
+	size_t at = length - size;
+	int entries;
+	enum ibmock_error error =
+		ibmock_receive_check(ibmock_home, qp->rq->shared->pd, recv->sge, recv->count, length, to, &entries);
+
+	if (unlikely(error)) {
+		if (ibmock_errors[error].fatal & BIT(qp->transport) && qp->hca->shared->kind != IBMOCK_EFA)
+			ibmock_qp_condemn(ibmock_home, qp->shared, error);
+		return error;
+	}
+	for (; at < length; at += payload++->iov_len) {
+		if (unlikely(qp->recv_cq->careful))
+			scatter_carefully(to, at, payload->iov_base, payload->iov_len);
+		else if (likely(entries == 1))
+			ibmock_copy_bytes((char *)to->iov_base + at, payload->iov_base, payload->iov_len);
+		else
+			ibmock_iov_scatter(to, at, payload->iov_base, payload->iov_len);
+	}
+	return IBMOCK_OK;
+}
+
+static inline bool bind_oldest(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
+			       const struct iovec *payload, const struct ibmock_hold *hold, uint64_t time_ns)
+{
+	uint32_t id = qp->rq->oldest;
+
+	if (load_acquire(&ibmock_recv_at(qp->rq, id)->state) != IBMOCK_RECV_POSTED ||
+	    unlikely(load_relaxed(&qp->shared->error)))
+		return false;
+	count(qp, IBMOCK_RX_PACKETS, !(arrival->flags & IBMOCK_SLOT_WRITE));
+	count(qp, IBMOCK_RX_BYTES, arrival->size - (arrival->wc_flags & IBV_WC_GRH ? IBMOCK_GRH_SIZE : 0));
+	complete(qp, id, arrival,
+		 arrival->flags & IBMOCK_SLOT_WRITE ? IBMOCK_OK : land(qp, id, arrival->length, payload, arrival->size),
+		 hold, time_ns);
+	return true;
+}
+
+bool ibmock_receive_datagram(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
+			     const struct ibmock_hold *hold)
+{
+	struct ibmock_shared_rq *shared = qp->rq->shared;
+
+	/* Senders in other processes may have been promised the receives that are left. */
+	if (!ibmock_rq_credit(shared, false) || !bind_oldest(qp, arrival, payload, hold, 0))
+		return false;
+	add_relaxed(&shared->skew, 1);
+	store_relaxed(&shared->credit, load_relaxed(&shared->arrivals));
+	return true;
+}
+
+COLD static void recall_reason(struct ibmock_qp *qp, const struct ibmock_arrival *arrival)
+{
+	const struct ibmock_recv *recv = ibmock_recv_at(qp->rq, arrival->id);
+	struct iovec to[IBMOCK_MAX_SGE];
+	int entries;
+
+	ibmock_reason_set("%s, from QP %u", ibmock_errors[arrival->error].name, arrival->src_qp);
+	if (arrival->error != IBMOCK_ERR_RECV_ACCESS)
+		ibmock_receive_check(ibmock_home, qp->rq->shared->pd, recv->sge, recv->count, arrival->length, to,
+				     &entries);
+}
+
+void ibmock_receive_filled(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct ibmock_hold *hold)
+{
+	complete(qp, arrival->id, arrival, arrival->error, hold, 0);
+}
+
+void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, const char *payload)
+{
+	const struct ibmock_arrival *arrival = &slot->arrival;
+	struct ibmock_qp *qp = load_relaxed(&ibmock_qps[arrival->qp % IBMOCK_MAX_QPNS]);
+	const struct ibmock_hold *hold = arrival->flags & IBMOCK_SLOT_HELD ? &slot->hold : NULL;
+	struct iovec bytes = { (void *)payload, arrival->size };
+	uint64_t time_ns = cq->shared->timestamps ? slot->time_ns : 0;
+	enum ibmock_error error = arrival->error;
+
+	if (unlikely(!qp || qp->recv_cq != cq || ibmock_qp_tag(qp->shared) != arrival->qp))
+		return;
+	if (!qp->rq->shared->cells) {
+		if (!bind_oldest(qp, arrival, &bytes, hold, time_ns))
+			add_relaxed(&qp->rq->shared->skew, -1);
+		return;
+	}
+	if (unlikely(error))
+		recall_reason(qp, arrival);
+	else if (arrival->size)
+		error = land(qp, arrival->id, arrival->length, &bytes, arrival->size);
+	complete(qp, arrival->id, arrival, error, hold, time_ns);
+}
+
+static void flush_one(struct ibmock_qp *qp, uint32_t id, bool discard)
+{
+	if (!discard) {
+		complete(qp, id, &(struct ibmock_arrival){ 0 }, IBMOCK_ERR_FLUSH, NULL, 0);
+		return;
+	}
+	store_release(&ibmock_recv_at(qp->rq, id)->state, IBMOCK_RECV_FREE);
+	if (!qp->rq->is_srq)
+		add_relaxed(&qp->rq->shared->completed, 1);
+}
+
+static bool is_posted(const struct ibmock_rq *rq, uint32_t id)
+{
+	return load_relaxed(&ibmock_recv_at(rq, id)->state) == IBMOCK_RECV_POSTED;
+}
+
+void ibmock_receive_flush(struct ibmock_qp *qp, bool discard)
+{
+	struct ibmock_rq *rq = qp->rq;
+
+	ibmock_cq_absorb_carefully(qp->recv_cq);
+	atomic_fetch_add(&qp->shared->incarnation, 1);
+	if (rq->is_srq) {
+		for (uint32_t id = 0, end = atomic_exchange(&qp->shared->holding, 0) ? rq->max_wr : 0; id < end; id++)
+			if (is_posted(rq, id) && ibmock_rq_taker(rq, ibmock_recv_at(rq, id)) == qp->ibv.qp_num)
+				flush_one(qp, id, discard);
+		return;
+	}
+	ibmock_rq_withdraw(rq);
+	for (uint32_t i = 0, id = rq->oldest; i < rq->max_wr; i++, id = id + 1 == rq->max_wr ? 0 : id + 1)
+		if (is_posted(rq, id))
+			flush_one(qp, id, discard);
+	rq->oldest = rq->cursor;
+}
