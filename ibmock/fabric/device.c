@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "fabric/profile.h"
 #include "fabric/sysfs.h"
 #include "trace/log.h"
 
@@ -13,29 +14,38 @@
 #define LOOPBACK_IFINDEX 1
 #define FIRST_MULTICAST_LID 0xc000
 
-static void init_device(struct ibmock_device *device, unsigned int index, enum ibmock_kind kind)
+static void init_device(struct ibmock_device *device, unsigned int index, const struct ibmock_device_spec *spec)
 {
+	enum ibmock_kind kind = spec->kind;
 	struct ibmock_gid *gid = device->gids;
 
 	snprintf(device->name, sizeof(device->name), "mock%u", index % IBMOCK_MAX_DEVICES);
 	device->kind = kind;
 	device->lid = kind == IBMOCK_IB ? index + 1 : 0;
 	device->guid = htobe64(GUID_BASE + index + 1);
-	device->ipv4 = htonl(IPV4_BASE + index + 1);
+	device->ipv4 = *spec->netdev ? 0 : htonl(IPV4_BASE + index + 1);
+	device->mtu = ibmock_profiles[kind].port.active_mtu;
+	device->network = 0;
+	if (device->link_down)
+		device->port.changes += device->port.changes % 2;
+	device->link_down = false;
 	memset(device->gids, 0, sizeof(device->gids));
 	gid[0].gid.global.subnet_prefix = htobe64(0xfe80ULL << 48);
 	gid[0].gid.global.interface_id = device->guid;
 	if (kind != IBMOCK_ROCE)
 		return;
+	gid[0].type = IBV_GID_TYPE_ROCE_V2;
+	if (*spec->netdev)
+		return;
 	gid[1].gid.global.interface_id = htobe64(0xffffULL << 32 | ntohl(device->ipv4));
-	gid[0].type = gid[1].type = IBV_GID_TYPE_ROCE_V2;
+	gid[1].type = IBV_GID_TYPE_ROCE_V2;
 	gid[0].ifindex = gid[1].ifindex = LOOPBACK_IFINDEX;
 }
 
 void ibmock_devices_init(const struct ibmock_device_list *list)
 {
 	for (unsigned int i = 0; i < list->count; i++)
-		init_device(&ibmock_fabric->devices[i], i, list->spec[i].kind);
+		init_device(&ibmock_fabric->devices[i], i, &list->spec[i]);
 	ibmock_fabric->spec = *list;
 }
 

@@ -8,6 +8,7 @@
 #define IBMOCK_FABRIC_LAYOUT_H
 
 #include <infiniband/verbs.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <sys/uio.h>
 
@@ -21,6 +22,8 @@
 #define IBMOCK_MAX_GIDS 16
 #define IBMOCK_MAX_ATTACHMENTS 4096
 #define IBMOCK_MAX_RULES 256 /* of the fabric itself */
+#define IBMOCK_BINDING_SETS 128
+#define IBMOCK_BINDING_WAYS 128
 #define IBMOCK_VISITS 128
 #define IBMOCK_NOTICE_BITS 4096
 #define IBMOCK_KEY_CHUNKS 1024
@@ -48,6 +51,13 @@ struct ibmock_device {
 	struct ibmock_port port;
 	_Atomic uint32_t gid_changes; /* each one raises GID_CHANGE in every member */
 	struct ibmock_gid gids[IBMOCK_MAX_GIDS];
+	_Atomic uint32_t mtu; /* enum ibv_mtu of the port */
+
+	/* Of roce:NETDEV; see netdev.h. */
+	_Atomic uint32_t network; /* the namespace that has the interface, or 0 */
+	uint32_t carrier_changes;
+	bool link_down;
+
 	struct ibmock_counters departed; /* of members that have gone */
 };
 
@@ -73,6 +83,15 @@ struct ibmock_fabric_rule {
 	struct ibmock_point point;
 };
 
+/* A port that an id of the connection manager has bound; see cm/binding.c. */
+struct ibmock_binding {
+	_Atomic uint32_t member; /* 0 when free */
+	_Atomic uint32_t flags;
+	uint32_t owner, network;
+	uint16_t space, port;
+	struct in6_addr ip;
+};
+
 struct ibmock_fabric {
 	/* Every version starts with these three. */
 	char magic[8];
@@ -94,6 +113,8 @@ struct ibmock_fabric {
 	struct ibmock_fabric_rule rules[IBMOCK_MAX_RULES];
 	struct ibmock_member members[IBMOCK_MAX_MEMBERS];
 	struct ibmock_attachment attachments[IBMOCK_MAX_ATTACHMENTS];
+	uint32_t port_cursor;
+	struct ibmock_binding bindings[IBMOCK_BINDING_SETS][IBMOCK_BINDING_WAYS];
 	_Atomic uint64_t qpns[IBMOCK_MAX_QPNS]; /* member id << 32 | offset of the endpoint in its heap */
 };
 
@@ -131,6 +152,8 @@ struct ibmock_home {
 	uint32_t id;
 	int32_t pid;
 	uint64_t pid_namespace;
+	uint32_t network;         /* its namespace; never 0 */
+	_Atomic uint32_t mailbox; /* offset of the connection manager's */
 	uint64_t address; /* of this structure in its owner */
 	uint64_t seed;
 	char name[IBMOCK_NAME_SIZE];

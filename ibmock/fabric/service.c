@@ -145,6 +145,7 @@ static void describe(struct ibmock_home *home, uint32_t id)
 	home->id = id;
 	home->pid = getpid();
 	home->pid_namespace = stat("/proc/self/ns/pid", &namespace) ? 0 : namespace.st_ino;
+	home->network = stat("/proc/thread-self/ns/net", &namespace) ? 1 : namespace.st_ino;
 	home->address = (uintptr_t)home;
 	home->seed = ibmock_config.seed;
 	snprintf(home->program, sizeof(home->program), "%s", program_invocation_short_name);

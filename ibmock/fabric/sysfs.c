@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "fabric/device.h"
+#include "fabric/netdev.h"
 #include "fabric/profile.h"
 #include "fabric/sysfs.h"
 #include "trace/log.h"
@@ -128,9 +129,9 @@ static void put_groups(struct pen *pen, const char *name, const void *bytes, siz
 }
 
 /* An empty entry has no files, where the kernel has some that cannot be read. */
-static void put_gid(struct pen *pen, const struct ibmock_gid *entry, int index)
+static void put_gid(struct pen *pen, const struct ibmock_gid *entry, int index, const char *netdev)
 {
-	char gid[32], type[32], ndev[32], netdev[IF_NAMESIZE];
+	char gid[32], type[32], ndev[32];
 
 	snprintf(gid, sizeof(gid), "gids/%d", index);
 	snprintf(type, sizeof(type), "gid_attrs/types/%d", index);
@@ -146,7 +147,7 @@ static void put_gid(struct pen *pen, const struct ibmock_gid *entry, int index)
 	if (entry->type == IBV_GID_TYPE_IB)
 		return;
 	put(pen, type, entry->type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
-	if (entry->ifindex && if_indextoname(entry->ifindex, netdev))
+	if (entry->ifindex)
 		put(pen, ndev, "%s", netdev);
 }
 
@@ -165,7 +166,7 @@ static void put_port_state(struct pen *pen, unsigned int index)
 		put(pen, "state", active ? "4: ACTIVE" : "1: DOWN");
 		put(pen, "phys_state", active ? "5: LinkUp" : "3: Disabled");
 		for (int gid = 0; gid < port->gid_tbl_len && gid < IBMOCK_MAX_GIDS; gid++)
-			put_gid(pen, &device->gids[gid], gid);
+			put_gid(pen, &device->gids[gid], gid, ibmock_netdev_name(index) ?: "lo");
 	} while (changes != device->port.changes + device->gid_changes);
 }
 
@@ -214,7 +215,7 @@ static void put_function(struct pen *pen, unsigned int index)
 	put_link(pen, "driver", "../../drivers/ibmock");
 	if (spec->kind == IBMOCK_EFA)
 		return;
-	snprintf(name, sizeof(name), "net/%s", spec->netdev[0] ? spec->netdev : "lo");
+	snprintf(name, sizeof(name), "net/%s", ibmock_netdev_name(index) ?: "lo");
 	put_dir(pen, name);
 }
 

@@ -59,17 +59,9 @@ COLD static const char *move(const char *path, char moved[PATH_MAX])
 	return err ? NULL : moved;
 }
 
-/*
- * The hooks have names of their own in C. So libc's inline wrappers and redirections do not apply
- * to them, nor its promise that a path is never NULL, which programs break to probe for statx().
- * NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
- */
-#define DEFINE(type, name, parameters)                                   \
-	IBMOCK_EXPORT type ibmock_hook_##name parameters __asm__(#name); \
-	UNSANITIZED type ibmock_hook_##name parameters
-
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists. */
 #define HOOK(type, failure, name, parameters, arguments)             \
-	DEFINE(type, name, parameters)                               \
+	IBMOCK_HOOK(type, name, parameters)                          \
 	{                                                            \
 		if (unlikely(is_ours(path))) {                       \
 			path = move(path, alloca(PATH_MAX));         \
@@ -98,7 +90,7 @@ COLD static int open_ours(const char *path, int flags)
 }
 
 #define OPEN(name, parameters, arguments)                                                              \
-	DEFINE(int, name, parameters)                                                                  \
+	IBMOCK_HOOK(int, name, parameters)                                                             \
 	{                                                                                              \
 		va_list args;                                                                          \
 		mode_t mode;                                                                           \
@@ -112,19 +104,19 @@ COLD static int open_ours(const char *path, int flags)
 	}
 
 #define FORTIFIED_OPEN(name, parameters, arguments)                  \
-	DEFINE(int, name, parameters)                                \
+	IBMOCK_HOOK(int, name, parameters)                           \
 	{                                                            \
 		if (unlikely(is_ours(path)))                         \
 			return open_ours(path, flags);               \
 		return REAL_AS(ibmock_hook_##name, #name) arguments; \
 	}
 
-#define FOPEN(name)                                                    \
-	DEFINE(FILE *, name, (const char *path, const char *mode))     \
-	{                                                              \
-		if (unlikely(is_ours(path)))                           \
-			return fopen_ours(path, mode);                 \
-		return REAL_AS(ibmock_hook_##name, #name)(path, mode); \
+#define FOPEN(name)                                                     \
+	IBMOCK_HOOK(FILE *, name, (const char *path, const char *mode)) \
+	{                                                               \
+		if (unlikely(is_ours(path)))                            \
+			return fopen_ours(path, mode);                  \
+		return REAL_AS(ibmock_hook_##name, #name)(path, mode);  \
 	}
 
 COLD static FILE *fopen_ours(const char *path, const char *mode)

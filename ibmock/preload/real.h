@@ -31,4 +31,14 @@ void *ibmock_real_bind(void *_Atomic *slot, const char *name);
 /* The next definition of a declared function: REAL(close)(fd). */
 #define REAL(name) REAL_AS(name, #name)
 
+/*
+ * The hooks have names of their own in C. So libc's inline wrappers and redirections do not apply
+ * to them, nor its promise that a path is never NULL, which programs break to probe for statx().
+ * NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
+ */
+#define IBMOCK_HOOK(type, name, parameters)                              \
+	IBMOCK_EXPORT type ibmock_hook_##name parameters __asm__(#name); \
+	UNSANITIZED type ibmock_hook_##name parameters
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 #endif
