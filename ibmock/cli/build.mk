@@ -1,0 +1,10 @@
+if HAVE_CLI
+bin_PROGRAMS += bin/ibmock
+bin_ibmock_CPPFLAGS = $(AM_CPPFLAGS) $(JSON_CFLAGS) $(XML_CFLAGS)
+bin_ibmock_LDADD = ibmock/libcore.a ibmock/liblaunch.a $(JSON_LIBS) $(XML_LIBS)
+bin_ibmock_SOURCES = ibmock/cli/main.c ibmock/cli/commands.def ibmock/cli/cli.c ibmock/cli/cli.h
+bin_ibmock_SOURCES += ibmock/cli/options.c ibmock/cli/options.def ibmock/cli/options.h ibmock/cli/help.c
+bin_ibmock_SOURCES += ibmock/cli/child.c ibmock/cli/child.h ibmock/cli/control.c
+bin_ibmock_SOURCES += ibmock/cli/job.c ibmock/cli/job.h ibmock/cli/record.c ibmock/cli/record.h
+bin_ibmock_SOURCES += ibmock/cli/run.c ibmock/cli/summary.c ibmock/cli/summary.h ibmock/cli/tally.c
+endif

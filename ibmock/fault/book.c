@@ -296,3 +296,42 @@ int ibmock_book_each(const struct ibmock_book *book, ibmock_count_fn *visit, voi
 	}
 	return err;
 }
+
+static int add_counted(const struct ibmock_rule *rule, uint64_t fired, void *draft)
+{
+	return ibmock_draft_count(draft, rule, fired);
+}
+
+int ibmock_draft_add_book(struct ibmock_draft *draft, const struct ibmock_book *book)
+{
+	return ibmock_book_each(book, add_counted, draft);
+}
+
+void ibmock_book_add_counts(struct ibmock_book *sum, const struct ibmock_book *copy)
+{
+	for (uint32_t i = 0; i < sum->count && i < copy->count; i++) {
+		struct ibmock_entry *to = &sum->entry[i];
+		const struct ibmock_entry *from = &copy->entry[i];
+
+		add_relaxed(&to->fired, load_relaxed(&from->fired));
+		for (uint32_t j = 0; j < to->point_count && j < from->point_count; j++)
+			add_relaxed(&ibmock_entry_points(to)[j].fired,
+				    load_relaxed(&ibmock_entry_points(from)[j].fired));
+	}
+}
+
+bool ibmock_book_sound(const struct ibmock_book *book, size_t size)
+{
+	size_t end =
+		size < sizeof(*book) ? SIZE_MAX : sizeof(*book) + book->count * sizeof(struct ibmock_entry);
+
+	for (uint32_t i = 0; end <= size && i < book->count; i++) {
+		const struct ibmock_entry *entry = &book->entry[i];
+
+		if (entry->rule.action >= IBMOCK_ACTIONS ||
+		    entry->points_offset != end - ((const char *)entry - (const char *)book))
+			return false;
+		end += entry->point_count * sizeof(struct ibmock_point);
+	}
+	return end == size && book->size == size;
+}

@@ -84,6 +84,8 @@ struct ibmock_draft {
 int ibmock_draft_count(struct ibmock_draft *draft, const struct ibmock_rule *rule, uint64_t fired);
 /* An ibmock_rule_fn. */
 int ibmock_draft_add(const struct ibmock_rule *rule, void *draft);
+/* Adds a book's rules with their counts. book may be NULL. */
+int ibmock_draft_add_book(struct ibmock_draft *draft, const struct ibmock_book *book);
 /* Adds "drop rate=..." or the like, unless the rate is 0. */
 int ibmock_draft_add_rate(struct ibmock_draft *draft, enum ibmock_action action, uint64_t rate);
 /* A book for free(), the same in whatever order the rules came; or NULL with a reason. Empties the draft. */
@@ -93,5 +95,10 @@ void ibmock_draft_free(struct ibmock_draft *draft);
 /* Calls visit for each rule of the book, until it returns something other than 0. */
 typedef int ibmock_count_fn(const struct ibmock_rule *rule, uint64_t fired, void *arg);
 int ibmock_book_each(const struct ibmock_book *book, ibmock_count_fn *visit, void *arg);
+
+/* Adds to sum the counts of another copy of the same book. */
+void ibmock_book_add_counts(struct ibmock_book *sum, const struct ibmock_book *copy);
+/* Whether a book read from a file lies within its size. */
+bool ibmock_book_sound(const struct ibmock_book *book, size_t size);
 
 #endif

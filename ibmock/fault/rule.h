@@ -164,8 +164,10 @@ int ibmock_rules_parse(const char *text, size_t length, ibmock_rule_fn *take, vo
 #define IBMOCK_RECORD_HEADER "# ibmock record, format "
 #define IBMOCK_RECORD_FORMAT 1
 
-/* source.c: the same for a file, and for text that may be @FILE. */
-int ibmock_rules_parse_file(const char *path, ibmock_rule_fn *take, void *arg);
+/* source.c: the same for a file, whose comments go to note unless that is NULL, and for text that may be
+ * @FILE. */
+typedef void ibmock_comment_fn(const char *text, size_t length, void *arg);
+int ibmock_rules_parse_file(const char *path, ibmock_rule_fn *take, ibmock_comment_fn *note, void *arg);
 int ibmock_rules_parse_source(const char *source, ibmock_rule_fn *take, void *arg);
 
 /* print.c. These return the end of what they wrote, where they put a NUL. A value needs 32 bytes. */

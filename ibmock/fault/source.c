@@ -17,6 +17,7 @@ struct reader {
 	ibmock_rule_fn *take;
 	void *arg;
 	const char *path; /* NULL for a text */
+	ibmock_comment_fn *note;
 	size_t line;
 };
 
@@ -65,6 +66,8 @@ static int read_line(struct reader *reader, const char *text, const char *end)
 
 	if (!reader->line++ && starts_with(text, end, BYTE_ORDER_MARK))
 		text += strlen(BYTE_ORDER_MARK);
+	if (comment && reader->note)
+		reader->note(comment, end - comment, reader->arg);
 	end = comment ? comment : end;
 	while (!err && text < end) {
 		const char *stop;
@@ -86,7 +89,7 @@ static int read_line(struct reader *reader, const char *text, const char *end)
 
 int ibmock_rules_parse(const char *text, size_t length, ibmock_rule_fn *take, void *arg)
 {
-	struct reader reader = { take, arg, NULL, 0 };
+	struct reader reader = { .take = take, .arg = arg };
 	int err = 0;
 
 	for (size_t at = 0; !err && at < length;) {
@@ -122,9 +125,9 @@ static int read_file(struct reader *reader, FILE *file, char line[MAX_LINE])
 	return err ? err : read_line(reader, line, line + length);
 }
 
-int ibmock_rules_parse_file(const char *path, ibmock_rule_fn *take, void *arg)
+int ibmock_rules_parse_file(const char *path, ibmock_rule_fn *take, ibmock_comment_fn *note, void *arg)
 {
-	struct reader reader = { take, arg, path, 0 };
+	struct reader reader = { take, arg, path, note, 0 };
 	char *line = calloc(1, MAX_LINE);
 	FILE *file = line ? fopen(path, "re") : NULL;
 	int err = file ? read_file(&reader, file, line) : ibmock_because_errno("%s", path);
@@ -138,6 +141,6 @@ int ibmock_rules_parse_file(const char *path, ibmock_rule_fn *take, void *arg)
 int ibmock_rules_parse_source(const char *source, ibmock_rule_fn *take, void *arg)
 {
 	if (*source == '@')
-		return ibmock_rules_parse_file(source + 1, take, arg);
+		return ibmock_rules_parse_file(source + 1, take, NULL, arg);
 	return ibmock_rules_parse(source, strlen(source), take, arg);
 }

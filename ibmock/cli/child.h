@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Starting the user's command, waiting for it, and ending it. */
+#ifndef IBMOCK_CLI_CHILD_H
+#define IBMOCK_CLI_CHILD_H
+
+#include <signal.h>
+
+#include "cli/cli.h"
+
+/* Blocks SIGCHLD and the signals that ask a program to stop, so that await_signal() gets them. */
+void hold_signals(void);
+/* The next of those, or 0 at the deadline, which may be NEVER. info may be NULL. */
+int await_signal(uint64_t deadline_ns, siginfo_t *info);
+
+/* Returns 0, or an exit status after saying why. The child gets the signal mask that we started with. */
+int child_start(char **command, pid_t *pid);
+/* Passes signals on until it ends, and returns its wait status. */
+int child_escort(pid_t pid);
+/* Kills and reaps all children, and as a subreaper all that descend from them. */
+void children_end(void);
+
+/* The exit status as a shell gives it. */
+int exit_status_of(int wait_status);
+
+#endif
