@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 #include "hca/tap.h"
 
 #include <stdio.h>
@@ -70,7 +70,7 @@ void ibmock_tap_packets(struct ibmock_qp *qp, const struct ibmock_work *work, co
 			enum ibmock_journey journey)
 {
 	bool request = run->flow == IBMOCK_FLOW_DATA;
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_PACKETS, true);
+	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_PACKETS, true, NULL);
 
 	describe_flow(event, qp, work);
 	event->flow = run->flow;
@@ -103,7 +103,7 @@ void ibmock_tap_packets(struct ibmock_qp *qp, const struct ibmock_work *work, co
 
 void ibmock_tap_nak(struct ibmock_qp *qp, const struct ibmock_work *work, uint32_t packet, uint8_t syndrome)
 {
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_NAK, true);
+	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_NAK, true, NULL);
 
 	describe_flow(event, qp, work);
 	event->flow = IBMOCK_FLOW_ACK;
@@ -115,8 +115,9 @@ void ibmock_tap_nak(struct ibmock_qp *qp, const struct ibmock_work *work, uint32
 
 void ibmock_tap_completion(const struct ibmock_cqe *cqe)
 {
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_COMPLETION, true);
 	bool error = cqe->wc.status != IBV_WC_SUCCESS && cqe->wc.status != IBV_WC_WR_FLUSH_ERR;
+	struct ibmock_event *event =
+		ibmock_event_begin(IBMOCK_EVENT_COMPLETION, true, error ? ibmock_reason() : NULL);
 
 	event->flags = cqe->receive ? IBMOCK_EVENT_RECEIVE : 0;
 	event->device = cqe->qp->hca->index;
@@ -135,7 +136,7 @@ void ibmock_tap_completion(const struct ibmock_cqe *cqe)
 
 void ibmock_tap_port(const struct ibmock_hca *hca)
 {
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_PORT, true);
+	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_PORT, true, NULL);
 
 	event->device = hca->index;
 	if (!ibmock_port_active(ibmock_home, hca->index))
@@ -148,7 +149,7 @@ void ibmock_tap_port(const struct ibmock_hca *hca)
 void ibmock_tap_fault(const char *rule, int device, struct ibmock_qp *qp, const struct ibmock_work *work,
 		      const struct ibmock_run *run, uint32_t packet)
 {
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_FAULT, true);
+	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_FAULT, true, rule);
 
 	event->device = device_byte(device);
 	if (qp)
@@ -158,7 +159,6 @@ void ibmock_tap_fault(const char *rule, int device, struct ibmock_qp *qp, const 
 		event->flow = run->flow;
 		event->psn += packet;
 	}
-	event->text = ibmock_event_text(rule);
 	if (event->device != IBMOCK_EVENT_NOWHERE)
 		ibmock_event_bin(event->device)->faults++;
 	ibmock_event_commit(event, IBMOCK_RANK_FAULT);

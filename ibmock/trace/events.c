@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* The writer of the event log. */
 #include "trace/events.h"
 
@@ -18,7 +18,6 @@
 
 #define STEP_BLOCKS 64 /* the file grows by this many */
 #define STEP_BYTES (STEP_BLOCKS * sizeof(struct ibmock_block))
-#define TEXT_SLOTS 4096
 
 _Static_assert(sizeof(struct ibmock_event) == 64, "an event is one cache line");
 
@@ -33,8 +32,8 @@ static struct {
 	bool full;
 	uint8_t next_rank;
 	uint32_t seen[IBMOCK_RANKS], kept[IBMOCK_RANKS];
-	struct ibmock_event spare; /* for a landmark that does not fit */
-	uint32_t text_end, text_count, text_slots[TEXT_SLOTS];
+	uint64_t logged;
+	struct ibmock_event spare[1 + IBMOCK_TEXT_SLOTS]; /* for a landmark that does not fit */
 	char path[PATH_MAX];
 } self;
 
@@ -104,7 +103,6 @@ static bool stays(struct ibmock_block *block)
 
 static COLD void next_block(void)
 {
-	uint64_t first = self.current->first + IBMOCK_BLOCK_EVENTS;
 	struct ibmock_block *block;
 
 	rank_blocks();
@@ -115,48 +113,58 @@ static COLD void next_block(void)
 		}
 		block = &self.blocks[self.cursor];
 	} while (self.full && stays(block));
-	atomic_store(&block->count, 0);
-	block->first = first;
+	atomic_store(&block->used, 0);
+	block->first = self.logged;
 	block->rank = self.next_rank;
 	self.previous = self.current;
 	self.current = block;
 }
 
-static bool is_landmark(enum ibmock_event_kind kind)
+static struct ibmock_event *find_room(enum ibmock_event_kind kind, uint32_t slots)
 {
-	return kind >= IBMOCK_EVENT_PORT;
+	if (unlikely(ibmock_is_landmark(kind))) {
+		uint32_t used = load_relaxed(&self.head->landmarks_used);
+
+		return used + slots <= IBMOCK_LANDMARK_SLOTS ? &self.head->landmarks[used] : self.spare;
+	}
+	if (unlikely(load_relaxed(&self.current->used) + slots > IBMOCK_BLOCK_SLOTS))
+		next_block();
+	return &self.current->slot[load_relaxed(&self.current->used)];
 }
 
-struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, bool read_clock)
+struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, bool read_clock, const char *text)
 {
 	struct ibmock_events_head *head = self.head;
 	struct ibmock_event *event;
+	uint32_t text_slots = text ? min_u64(strlen(text) / sizeof(*event) + 1, IBMOCK_TEXT_SLOTS) : 0;
 
 	ibmock_lock(&self.lock);
-	if (unlikely(is_landmark(kind))) {
-		uint64_t count = load_relaxed(&head->landmarks);
-
-		event = count < IBMOCK_LANDMARKS ? &head->landmark[count] : &self.spare;
-	} else {
-		if (unlikely(load_relaxed(&self.current->count) == IBMOCK_BLOCK_EVENTS))
-			next_block();
-		event = &self.current->event[load_relaxed(&self.current->count)];
-		__builtin_prefetch(event + 8, 1);
-	}
+	event = find_room(kind, 1 + text_slots);
+	__builtin_prefetch(event + 8, 1);
 	if (unlikely(!head->origin_ns))
 		head->latest_ns = head->origin_ns = now_ns();
 	else if (read_clock)
 		head->latest_ns = now_ns();
 	*event = (struct ibmock_event){ .time_ns = head->latest_ns, .kind = kind };
+	if (unlikely(text)) {
+		event->text_slots = text_slots;
+		snprintf((char *)(event + 1), text_slots * sizeof(*event), "%s", text);
+	}
 	return event;
 }
 
 void ibmock_event_commit(const struct ibmock_event *event, enum ibmock_rank rank)
 {
-	if (unlikely(is_landmark(event->kind)))
-		store_release(&self.head->landmarks, load_relaxed(&self.head->landmarks) + 1);
-	else
-		store_release(&self.current->count, load_relaxed(&self.current->count) + 1);
+	uint32_t slots = 1 + (ibmock_has_text(event->kind) ? event->text_slots : 0);
+
+	if (likely(!ibmock_is_landmark(event->kind))) {
+		store_release(&self.current->used, load_relaxed(&self.current->used) + slots);
+		self.logged++;
+	} else if (event != self.spare) {
+		store_release(&self.head->landmarks_used, load_relaxed(&self.head->landmarks_used) + slots);
+	} else {
+		self.head->landmarks_lost++;
+	}
 	if (unlikely(rank))
 		atomic_fetch_add_explicit(&self.job->notable[rank], 1, memory_order_relaxed);
 	ibmock_unlock(&self.lock);
@@ -168,25 +176,9 @@ struct ibmock_bin *ibmock_event_bin(unsigned int device)
 			  ibmock_bin_index(self.head->latest_ns - self.head->origin_ns)];
 }
 
-uint32_t ibmock_event_text(const char *text)
+struct ibmock_events_head *ibmock_events_head(void)
 {
-	size_t size = strlen(text) + 1;
-	uint32_t slot = 0;
-
-	for (const char *at = text; *at; at++)
-		slot = slot * 31 + (unsigned char)*at;
-	for (slot %= TEXT_SLOTS; self.text_slots[slot]; slot = (slot + 1) % TEXT_SLOTS)
-		if (!strcmp(self.head->texts + self.text_slots[slot], text))
-			return self.text_slots[slot];
-	if (size > IBMOCK_TEXT_BYTES - self.text_end || self.text_count == TEXT_SLOTS / 2) {
-		self.head->texts_left_out++;
-		return 0;
-	}
-	memcpy(self.head->texts + self.text_end, text, size);
-	self.text_slots[slot] = self.text_end;
-	self.text_end += size;
-	self.text_count++;
-	return self.text_slots[slot];
+	return self.head;
 }
 
 static struct ibmock_trace_job *map_job(const char *job_dir)
@@ -240,7 +232,6 @@ static int map_log(const char *job_dir, unsigned int devices)
 	self.bins = (struct ibmock_bin *)(self.head + 1);
 	self.current = self.blocks = (struct ibmock_block *)((char *)memory + start);
 	self.block_count = STEP_BLOCKS;
-	self.text_end = 1;
 	atomic_fetch_add(&self.job->used, STEP_BYTES);
 	return 0;
 }

@@ -91,19 +91,30 @@ struct ibmock_event {
 		struct {
 			uint64_t wr_id;
 			uint32_t byte_len;
-			uint32_t text; /* offset among the texts; 0 for none */
+			uint32_t text_slots; /* that follow it and hold its text */
 		};
 	};
 };
 
-#define IBMOCK_BLOCK_EVENTS 255
+static inline bool ibmock_is_landmark(enum ibmock_event_kind kind)
+{
+	return kind >= IBMOCK_EVENT_PORT;
+}
+
+static inline bool ibmock_has_text(enum ibmock_event_kind kind)
+{
+	return kind >= IBMOCK_EVENT_COMPLETION;
+}
+
+#define IBMOCK_BLOCK_SLOTS 255
+#define IBMOCK_TEXT_SLOTS 8
 
 struct ibmock_block {
 	OWN_LINE uint64_t first; /* how many events its process had logged before */
-	_Atomic uint32_t count;
+	_Atomic uint32_t used;
 	uint8_t rank;
 	bool kept;
-	OWN_LINE struct ibmock_event event[IBMOCK_BLOCK_EVENTS];
+	OWN_LINE struct ibmock_event slot[IBMOCK_BLOCK_SLOTS];
 };
 
 /* Totals of one device for a stretch of time. They cover the events that were overwritten too. */
@@ -140,8 +151,8 @@ struct ibmock_writer {
 	uint32_t ipv4[IBMOCK_MAX_DEVICES]; /* in network order */
 };
 
-#define IBMOCK_LANDMARKS 2048
-#define IBMOCK_TEXT_BYTES (128 << 10)
+#define IBMOCK_LANDMARK_SLOTS 2048
+#define IBMOCK_OBJECT_KINDS 8
 
 /* The start of a process's file. IBMOCK_BINS bins for each device follow, and then the blocks. */
 struct ibmock_events_head {
@@ -150,10 +161,16 @@ struct ibmock_events_head {
 	struct ibmock_writer writer;
 	uint64_t origin_ns; /* of the bins; 0 before the first event */
 	uint64_t latest_ns; /* of any event */
-	uint64_t texts_left_out;
-	_Atomic uint64_t landmarks; /* port changes and misuse; those that do not fit are counted only */
-	OWN_LINE struct ibmock_event landmark[IBMOCK_LANDMARKS];
-	char texts[IBMOCK_TEXT_BYTES];
+
+	/* Destructors may free objects after the library has seen the exit, so the reader looks for leaks. */
+	uint32_t objects[IBMOCK_OBJECT_KINDS];
+	uint32_t abandoned[IBMOCK_OBJECT_KINDS]; /* in contexts that were closed */
+	uint32_t exited;
+
+	/* Port changes and misuse are never overwritten. */
+	_Atomic uint32_t landmarks_used;
+	uint64_t landmarks_lost;
+	OWN_LINE struct ibmock_event landmarks[IBMOCK_LANDMARK_SLOTS];
 };
 
 static inline size_t ibmock_blocks_offset(unsigned int devices)
@@ -169,13 +186,15 @@ static inline size_t ibmock_blocks_offset(unsigned int devices)
 uint32_t ibmock_events_open(const char *job_dir, const struct ibmock_writer *writer);
 
 /*
- * Takes the log's lock, and gives an entry that is zero but for its kind and time. An event that is
- * part of the same step as the one before it can do without a new reading of the clock.
+ * Takes the log's lock, and gives an entry that is zero but for its kind, time and text. An event that is
+ * part of the same step as the one before it can do without a new reading of the clock. text may be NULL.
  */
-struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, bool read_clock);
-/* These two are for use between begin and commit. A text that is there already is stored once. */
-uint32_t ibmock_event_text(const char *text);
+struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, bool read_clock, const char *text);
+/* For use between begin and commit. */
 struct ibmock_bin *ibmock_event_bin(unsigned int device);
 void ibmock_event_commit(const struct ibmock_event *event, enum ibmock_rank rank);
+
+/* The start of this process's log, once it has one. */
+struct ibmock_events_head *ibmock_events_head(void);
 
 #endif
