@@ -11,15 +11,15 @@
 #define COMMON_DEVICE                                                                                   \
 	.fw_ver = PACKAGE_VERSION, .max_mr_size = 1ULL << 46, .page_size_cap = ~0xfffULL, .hw_ver = 1, \
 	.max_qp = 32768, .max_cq = 32768, .max_mr = 1 << 19, .max_pd = 32768, .max_ah = 1 << 20,        \
-	.max_pkeys = 1, .phys_port_cnt = 1, .local_ca_ack_delay = 15
+	.phys_port_cnt = 1, .local_ca_ack_delay = 15
 
 /* No vendor's identity, so that programs keep to plain verbs. */
 #define CONNECTED_DEVICE                                                                                  \
 	{                                                                                                 \
 		COMMON_DEVICE,                                                                            \
 			.vendor_id = 0xffffff, .max_qp_wr = 32768, .max_sge = IBMOCK_MAX_SGE,             \
-			.max_sge_rd = IBMOCK_MAX_SGE, .max_cqe = (1 << 20) - 1, .max_qp_rd_atom = 16,     \
-			.max_qp_init_rd_atom = 16, .max_res_rd_atom = 16 * 32768,                         \
+			.max_sge_rd = IBMOCK_MAX_SGE, .max_cqe = (1 << 20) - 1, .max_qp_rd_atom = IBMOCK_MAX_RD_ATOMIC,     \
+			.max_qp_init_rd_atom = IBMOCK_MAX_RD_ATOMIC, .max_res_rd_atom = IBMOCK_MAX_RD_ATOMIC * 32768,                         \
 			.atomic_cap = IBV_ATOMIC_HCA, .max_mw = 1 << 18,                                  \
 			.max_mcast_grp = IBMOCK_MAX_GROUPS, .max_mcast_qp_attach = IBMOCK_MAX_GROUP_SIZE, \
 			.max_total_mcast_qp_attach = IBMOCK_MAX_GROUPS * IBMOCK_MAX_GROUP_SIZE,           \
@@ -32,7 +32,7 @@
 
 #define COMMON_PORT                                                                                       \
 	.state = IBV_PORT_ACTIVE, .phys_state = PHYS_LINK_UP, .max_mtu = IBV_MTU_4096,                    \
-	.active_mtu = IBV_MTU_4096, .pkey_tbl_len = 1, .max_vl_num = 1, .active_width = WIDTH_4X,         \
+	.active_mtu = IBV_MTU_4096, .max_vl_num = 1, .active_width = WIDTH_4X,         \
 	.active_speed = SPEED_EDR
 
 #define CONNECTED_LIMITS                                                                                  \
@@ -43,19 +43,19 @@
 const struct ibmock_profile ibmock_profiles[] = {
 	[IBMOCK_IB] = {
 		CONNECTED_LIMITS,
-		.port = { COMMON_PORT, .gid_tbl_len = 1, .max_msg_sz = GIB, .sm_lid = 1, .subnet_timeout = 18,
+		.port = { COMMON_PORT, .pkey_tbl_len = 3, .gid_tbl_len = 1, .max_msg_sz = GIB, .sm_lid = 1, .subnet_timeout = 18,
 			  .port_cap_flags = IBV_PORT_CM_SUP, .link_layer = IBV_LINK_LAYER_INFINIBAND },
 	},
 	[IBMOCK_ROCE] = {
 		CONNECTED_LIMITS,
-		.port = { COMMON_PORT, .gid_tbl_len = IBMOCK_MAX_GIDS, .max_msg_sz = GIB,
+		.port = { COMMON_PORT, .pkey_tbl_len = 1, .gid_tbl_len = IBMOCK_MAX_GIDS, .max_msg_sz = GIB,
 			  .port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
 			  .link_layer = IBV_LINK_LAYER_ETHERNET, .flags = IBV_QPF_GRH_REQUIRED },
 	},
 	[IBMOCK_EFA] = {
 		.device = { COMMON_DEVICE, .vendor_id = 0x1d0f, .vendor_part_id = 0xefa1, .max_qp_wr = 4096,
 			    .max_sge = 2, .max_sge_rd = 1, .max_cqe = 32768, .atomic_cap = IBV_ATOMIC_NONE },
-		.port = { COMMON_PORT, .gid_tbl_len = 1, .max_msg_sz = 8928, .lmc = 1,
+		.port = { COMMON_PORT, .pkey_tbl_len = 1, .gid_tbl_len = 1, .max_msg_sz = 8928, .lmc = 1,
 			  .link_layer = IBV_LINK_LAYER_UNSPECIFIED },
 		.node_type = IBV_NODE_UNSPECIFIED,
 		.transport_type = IBV_TRANSPORT_UNSPECIFIED,
@@ -68,5 +68,7 @@ const struct ibmock_profile ibmock_profiles[] = {
 		.signals_all = true,
 	},
 };
+
+const uint16_t ibmock_pkeys[] = { 0xffff, 0x7fff, 0x8001 };
 
 const char *const ibmock_transport_names[IBMOCK_TRANSPORTS] = { "RC", "UC", "UD", "SRD" };

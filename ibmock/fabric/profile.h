@@ -6,6 +6,7 @@
 #include "fabric/layout.h"
 
 #define IBMOCK_MAX_SGE 32
+#define IBMOCK_MAX_RD_ATOMIC 16
 
 /* SRD is IBV_QPT_DRIVER to a program. */
 enum ibmock_transport { IBMOCK_RC, IBMOCK_UC, IBMOCK_UD, IBMOCK_SRD, IBMOCK_TRANSPORTS };
@@ -25,6 +26,8 @@ struct ibmock_profile {
 };
 
 extern const struct ibmock_profile ibmock_profiles[]; /* by enum ibmock_kind */
+/* A port has the first pkey_tbl_len: the default partition, as a full and a limited member, and another. */
+extern const uint16_t ibmock_pkeys[];
 extern const char *const ibmock_transport_names[IBMOCK_TRANSPORTS];
 
 #endif

@@ -23,7 +23,8 @@ struct ibmock_progress {
 	uint64_t posted_ns, due_ns;
 	uint32_t sent, answered; /* request and response packets that have passed the rules */
 	uint32_t placed;         /* bytes of a write or read that have landed */
-	uint32_t tail_placed;    /* the same, counted from the end, of a scattered write */
+	uint32_t tail_placed;    /* where that has come to in the second half of a scattered write */
+	uint32_t member;         /* the place in the table of multicast attachments */
 	uint32_t attempt, reply_attempt; /* at the next packet of each, as the rules count */
 	uint32_t acknowledged;           /* packets that had passed at the last loss */
 	uint64_t stalled_ns;             /* since when the responder has had no room for it */
@@ -95,7 +96,6 @@ struct ibmock_route {
 struct ibmock_unlanded {
 	uint64_t low, high; /* the addresses that they span */
 	uint32_t position;  /* after the last, in the inbox */
-	uint32_t inbox;
 };
 
 struct ibmock_qp {
@@ -118,7 +118,7 @@ struct ibmock_qp {
 	/* Under the send queue's lock. */
 	OWN_LINE struct ibmock_lock lock;
 	uint32_t psn;
-	uint32_t mtu_shift;
+	uint32_t mtu_shift, max_send_size;
 	uint32_t unsignaled; /* finished requests that the next completion will free */
 	uint64_t next_index, next_seq, next_reply_seq;
 	struct list queue;      /* kept requests, in order */
@@ -127,10 +127,11 @@ struct ibmock_qp {
 	struct ibmock_route route;
 	struct ibmock_unlanded unlanded;
 	struct ibmock_offer *taken; /* a receive of the peer's that is still to be completed */
-	uint32_t taken_from;        /* the tag of the peer QP at that time */
+	uint32_t taken_from;        /* the tag of the peer QP at that time, or 0 */
 	void *fault_state; /* inject.c's */
 	bool flushed;      /* the move to the error state is complete */
-	bool draining;     /* in SQD, and SQ_DRAINED is still to come */
+	bool announces_drain;
+	bool draining;     /* in SQD, with requests in progress */
 	struct ibv_qp_attr attr;
 	struct ibmock_address address;
 
@@ -173,6 +174,8 @@ void ibmock_qp_event(struct ibmock_qp *qp, enum ibv_event_type type);
 void ibmock_qp_fail(struct ibmock_qp *qp, int event);
 /* The same from any process and under any lock: the owner's service thread does the rest. */
 void ibmock_qp_condemn(struct ibmock_home *owner, struct ibmock_shared_qp *qp, enum ibmock_error error);
+/* Flushes what a QP in the error state still has. Takes the send queue's lock. */
+void ibmock_qp_settle(struct ibmock_qp *qp);
 /* These need the send queue's lock. The first flushes; the second discards all work. */
 void ibmock_qp_enter_error(struct ibmock_qp *qp);
 void ibmock_qp_reset(struct ibmock_qp *qp);
@@ -180,11 +183,25 @@ void ibmock_qp_reset(struct ibmock_qp *qp);
 /* Calls visit for each QP of the context; it may fail the QP, and not destroy it. */
 void ibmock_qps_each(struct ibv_context *context, void (*visit)(struct ibmock_qp *qp, void *arg), void *arg);
 
-/* modify.c */
+/* modify.c. The first gives a QP in RESET the attributes that it has without being told. */
+void ibmock_qp_defaults(struct ibmock_qp *qp);
 int ibmock_qp_modify(struct ibmock_qp *qp, const struct ibv_qp_attr *attr, int mask);
 
-/* post.c: the data path. With whole, either all requests are posted or none. */
-int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad, bool whole);
+enum ibmock_interface {
+	IBMOCK_BY_POST,
+	IBMOCK_BY_WR, /* ibv_wr_*: all requests are posted or none, and each is a struct ibmock_full_wr */
+	IBMOCK_BY_BIND,
+};
+
+/* A one-sided request on SRD needs both a remote address and a destination. */
+struct ibmock_full_wr {
+	struct ibv_send_wr wr;
+	typeof(((struct ibv_send_wr *)NULL)->wr.ud) ud;
+};
+
+/* post.c: the data path. */
+int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad,
+		     enum ibmock_interface interface);
 int ibmock_post_recv(struct ibmock_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 int ibmock_post_bind(struct ibmock_qp *qp, struct ibv_mw *mw, const struct ibv_mw_bind *bind);
 

@@ -17,7 +17,7 @@ COLD static void report(struct ibmock_qp *qp, struct ibmock_cqe *cqe, enum ibmoc
 	ibmock_cqe_fail(cqe, class->responder, error);
 	count(qp, error == IBMOCK_ERR_FLUSH ? IBMOCK_FLUSHES : IBMOCK_ERRORS, 1);
 	if (error != IBMOCK_ERR_FLUSH)
-		ibmock_warn("QP %u: receive %#lx completes with %s: %s", qp->ibv.qp_num, cqe->wc.wr_id,
+		ibmock_warn_about(&class->responder, "QP %u: receive %#lx completes with %s: %s", qp->ibv.qp_num, cqe->wc.wr_id,
 			    ibmock_status_name(class->responder), ibmock_reason());
 }
 
@@ -116,14 +116,8 @@ static inline bool bind_oldest(struct ibmock_qp *qp, const struct ibmock_arrival
 bool ibmock_receive_datagram(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
 			     const struct ibmock_hold *hold)
 {
-	struct ibmock_shared_rq *shared = qp->rq->shared;
-
 	/* Senders in other processes may have been promised the receives that are left. */
-	if (!ibmock_rq_credit(shared, false) || !bind_oldest(qp, arrival, payload, hold, 0))
-		return false;
-	add_relaxed(&shared->skew, 1);
-	store_relaxed(&shared->credit, load_relaxed(&shared->arrivals));
-	return true;
+	return ibmock_rq_credit(qp->rq->shared, true) && bind_oldest(qp, arrival, payload, hold, 0);
 }
 
 COLD static void recall_reason(struct ibmock_qp *qp, const struct ibmock_arrival *arrival)
@@ -138,9 +132,22 @@ COLD static void recall_reason(struct ibmock_qp *qp, const struct ibmock_arrival
 				     &entries);
 }
 
-void ibmock_receive_filled(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct ibmock_hold *hold)
+static inline void complete_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
+				  const struct iovec *payload, const struct ibmock_hold *hold, uint64_t time_ns)
 {
-	complete(qp, arrival->id, arrival, arrival->error, hold, 0);
+	enum ibmock_error error = arrival->error;
+
+	if (unlikely(error))
+		recall_reason(qp, arrival);
+	else if (arrival->size)
+		error = land(qp, arrival->id, arrival->length, payload, arrival->size);
+	complete(qp, arrival->id, arrival, error, hold, time_ns);
+}
+
+void ibmock_receive_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
+			  const struct ibmock_hold *hold)
+{
+	complete_taken(qp, arrival, payload, hold, 0);
 }
 
 void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, const char *payload)
@@ -150,20 +157,13 @@ void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, c
 	const struct ibmock_hold *hold = arrival->flags & IBMOCK_SLOT_HELD ? &slot->hold : NULL;
 	struct iovec bytes = { (void *)payload, arrival->size };
 	uint64_t time_ns = cq->shared->timestamps ? slot->time_ns : 0;
-	enum ibmock_error error = arrival->error;
 
 	if (unlikely(!qp || qp->recv_cq != cq || ibmock_qp_tag(qp->shared) != arrival->qp))
 		return;
-	if (!qp->rq->shared->cells) {
-		if (!bind_oldest(qp, arrival, &bytes, hold, time_ns))
-			add_relaxed(&qp->rq->shared->skew, -1);
-		return;
-	}
-	if (unlikely(error))
-		recall_reason(qp, arrival);
-	else if (arrival->size)
-		error = land(qp, arrival->id, arrival->length, &bytes, arrival->size);
-	complete(qp, arrival->id, arrival, error, hold, time_ns);
+	if (load_relaxed(&qp->rq->shared->cells))
+		complete_taken(qp, arrival, &bytes, hold, time_ns);
+	else
+		bind_oldest(qp, arrival, &bytes, hold, time_ns);
 }
 
 static void flush_one(struct ibmock_qp *qp, uint32_t id, bool discard)

@@ -87,8 +87,9 @@ enum ibmock_error ibmock_receive_check(const struct ibmock_home *home, uint32_t 
 
 /* The owner's side of an arrival. These need the receive CQ's lock. */
 void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, const char *payload);
-/* Completes a receive that its sender has filled. */
-void ibmock_receive_filled(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct ibmock_hold *hold);
+/* Completes the receive that a sender in this process has taken. */
+void ibmock_receive_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
+			  const struct ibmock_hold *hold);
 /* Binds and completes the oldest receive; false if there is none. The payload includes any GRH. */
 bool ibmock_receive_datagram(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
 			     const struct ibmock_hold *hold);

@@ -45,7 +45,7 @@ struct ibmock_shared_rq {
 
 	OWN_LINE _Atomic uint32_t posted;
 	_Atomic uint32_t completed; /* and polled */
-	_Atomic uint32_t skew;      /* receives bound without an arrival, less arrivals that found none */
+	_Atomic uint32_t skew;      /* receives that were flushed or discarded without an arrival */
 
 	OWN_LINE _Atomic uint32_t arrivals;
 	_Atomic uint32_t credit; /* posted - skew when a sender last looked */
@@ -166,7 +166,7 @@ struct ibmock_shared_qp {
 	/* Written by visitors. */
 	OWN_LINE _Atomic uint32_t expected_psn;
 	_Atomic uint32_t holding;  /* a receive is taken and its arrival not published */
-	_Atomic uint32_t given_up; /* rq->completed + 1 when a datagram last waited in vain */
+	_Atomic uint32_t given_up; /* marks the receive queue as it was when a datagram last waited in vain */
 
 	/* Written by the owner. */
 	OWN_LINE _Atomic uint32_t sends_posted, sends_polled;

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FORMATS 512
+#define TOPICS 512
 #define SHOWN_IN_FULL 5
 
 static const char *_Atomic process_name;
@@ -41,19 +41,19 @@ void ibmock_log_name(const char *name)
 	store_release(&process_name, name);
 }
 
-/* How many lines have come from this format, this one included. */
-static uint64_t count_line(const char *format)
+/* How many lines there have been about this topic, this one included. */
+static uint64_t count_line(const void *topic)
 {
 	static struct {
-		const char *_Atomic format;
+		const void *_Atomic topic;
 		_Atomic uint64_t lines;
-	} seen[FORMATS];
+	} seen[TOPICS];
 
-	for (size_t i = 0; i < FORMATS; i++) {
-		size_t at = ((uintptr_t)format + i) % FORMATS;
-		const char *found = NULL;
+	for (size_t i = 0; i < TOPICS; i++) {
+		size_t at = ((uintptr_t)topic + i) % TOPICS;
+		const void *found = NULL;
 
-		if (atomic_compare_exchange_strong(&seen[at].format, &found, format) || found == format)
+		if (atomic_compare_exchange_strong(&seen[at].topic, &found, topic) || found == topic)
 			return atomic_fetch_add(&seen[at].lines, 1) + 1;
 	}
 	return 1;
@@ -66,7 +66,7 @@ static bool is_power_of_ten(uint64_t value)
 	return value == 1;
 }
 
-void ibmock_log(enum ibmock_level level, const char *format, ...)
+void ibmock_log_about(const void *topic, enum ibmock_level level, const char *format, ...)
 {
 	const char *name = load_acquire(&process_name);
 	char text[1024], note[64] = "";
@@ -76,7 +76,7 @@ void ibmock_log(enum ibmock_level level, const char *format, ...)
 
 	if (level > ibmock_config.log)
 		return;
-	lines = ibmock_config.log == IBMOCK_LOG_DEBUG ? 1 : count_line(format);
+	lines = ibmock_config.log == IBMOCK_LOG_DEBUG ? 1 : count_line(topic ? topic : format);
 	if (lines > SHOWN_IN_FULL && !is_power_of_ten(lines))
 		return;
 	if (lines == SHOWN_IN_FULL)

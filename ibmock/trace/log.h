@@ -11,9 +11,11 @@ void ibmock_log_open(void);
 /* The name that lines carry; the string must stay. */
 void ibmock_log_name(const char *name);
 
-/* Lines from one format string are folded after the first few, except at the debug level. */
-void ibmock_log(enum ibmock_level level, const char *format, ...) PRINTF_LIKE(2) COLD;
+/* Lines about one topic, by default the format string, are folded after the first few, except at the debug level. */
+void ibmock_log_about(const void *topic, enum ibmock_level level, const char *format, ...) PRINTF_LIKE(3) COLD;
 
+#define ibmock_log(level, ...) ibmock_log_about(NULL, level, __VA_ARGS__)
+#define ibmock_warn_about(topic, ...) ibmock_log_about(topic, IBMOCK_LOG_WARN, __VA_ARGS__)
 #define ibmock_warn(...) ibmock_log(IBMOCK_LOG_WARN, __VA_ARGS__)
 #define ibmock_info(...) ibmock_log(IBMOCK_LOG_INFO, __VA_ARGS__)
 #define ibmock_debug(...) ibmock_log(IBMOCK_LOG_DEBUG, __VA_ARGS__)

@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* The responder's work for a message that consumes a receive. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "hca/visitor.h"
+
+/*
+ * Hardware drops a datagram that finds no receive. But its receivers have a core each, and seldom
+ * fall a whole queue behind; one that has completions to poll gets this long to post more.
+ */
+#define LAG_NS (50 * NS_PER_MS)
+#define ROCE_IPV6 1
+#define ROCE_IPV4 2
+
+/* A message on its way into a receive. */
+struct message {
+	struct ibmock_arrival arrival;
+	const struct iovec *payload;
+	const struct ibmock_hold *hold;
+	char grh[IBMOCK_GRH_SIZE];
+};
+
+static void describe_datagram(const struct ibmock_guest *guest, struct message *message)
+{
+	const struct ibv_ah_attr *to = &guest->work->address->attr;
+	const struct ibmock_hca *hca = guest->qp->hca;
+	struct iovec *before = guest->delivery->local - 1;
+
+	message->arrival.length += IBMOCK_GRH_SIZE;
+	if (!to->is_global || hca->shared->kind == IBMOCK_EFA)
+		return;
+	/* RoCE has no service level, and adapters report the kind of network header in its place. */
+	if (hca->shared->kind == IBMOCK_ROCE)
+		message->arrival.sl = ibmock_gid_is_ipv4(&to->grh.dgid) ? ROCE_IPV4 : ROCE_IPV6;
+	ibmock_grh_build(message->grh, hca, to, guest->work->length);
+	*before = (struct iovec){ message->grh, IBMOCK_GRH_SIZE };
+	message->payload = before;
+	message->arrival.size += IBMOCK_GRH_SIZE;
+	message->arrival.wc_flags |= IBV_WC_GRH;
+}
+
+static void describe(const struct ibmock_guest *guest, struct message *message, bool write)
+{
+	const struct ibmock_work *work = guest->work;
+	const struct ibmock_hca *hca = guest->qp->hca;
+
+	message->payload = guest->delivery->local;
+	message->hold = &work->progress->damage.recv_hold;
+	message->arrival = (struct ibmock_arrival){
+		.qp = guest->tag,
+		.length = work->length,
+		.imm = work->imm,
+		.src_qp = guest->qp->ibv.qp_num,
+		.slid = hca->shared->kind == IBMOCK_EFA ? hca->index : hca->shared->lid,
+		.size = write || work->length > IBMOCK_STAGE_MAX ? 0 : work->length,
+		.sl = work->address->attr.sl,
+		.wc_flags = work->op->wc_flags,
+		.flags = (work->flags & IBV_SEND_SOLICITED ? IBMOCK_SLOT_SOLICITED : 0) |
+			 (write ? IBMOCK_SLOT_WRITE : 0) | (message->hold->delay_us ? IBMOCK_SLOT_HELD : 0),
+	};
+	if (guest->qp->transport == IBMOCK_UD)
+		describe_datagram(guest, message);
+}
+
+static enum ibmock_wait no_receive(struct ibmock_guest *guest, struct ibmock_shared_rq *rq)
+{
+	struct ibmock_shared_qp *target = guest->target;
+	uint32_t posted, completed;
+
+	guest->delivery->rnr_timer = load_relaxed(&target->min_rnr_timer);
+	if (guest->peer->self || (guest->qp->transport != IBMOCK_UD && guest->qp->transport != IBMOCK_UC))
+		return IBMOCK_WAIT_RNR;
+	posted = load_relaxed(&rq->posted);
+	completed = load_relaxed(&rq->completed);
+	if (posted == completed || load_relaxed(&target->given_up) == posted + completed)
+		return IBMOCK_WAIT_RNR;
+	if (guest->delivery->waited_ns < LAG_NS)
+		return IBMOCK_WAIT_BUSY;
+	store_relaxed(&target->given_up, posted + completed);
+	return IBMOCK_WAIT_RNR;
+}
+
+static void publish(struct ibmock_guest *guest, const struct ibmock_claim *claim, const struct message *message)
+{
+	uint32_t size = message->arrival.size;
+
+	if (likely(size && size == message->payload->iov_len))
+		ibmock_copy_bytes(claim->payload, message->payload->iov_base, size);
+	else
+		ibmock_iov_gather(claim->payload, message->payload, 0, size);
+	claim->slot->arrival = message->arrival;
+	if (unlikely(message->hold->delay_us))
+		claim->slot->hold = *message->hold;
+	ibmock_inbox_publish(guest->host, ibmock_guest_cq(guest), claim);
+}
+
+/* In its own process a sender completes the receive itself. */
+static bool complete_here(const struct ibmock_guest *guest, const struct message *message, bool bound)
+{
+	struct ibmock_qp *owner = load_relaxed(&ibmock_qps[guest->target->endpoint.qpn]);
+	bool completed = true;
+
+	ibmock_lock(&owner->recv_cq->lock);
+	ibmock_cq_absorb(owner->recv_cq);
+	if (bound)
+		ibmock_receive_taken(owner, &message->arrival, message->payload, message->hold);
+	else
+		completed = ibmock_receive_datagram(owner, &message->arrival, message->payload, message->hold);
+	ibmock_unlock(&owner->recv_cq->lock);
+	return completed;
+}
+
+/* For a queue whose owner chooses the receive. */
+static enum ibmock_wait arrive_unbound(struct ibmock_guest *guest, struct ibmock_shared_rq *rq,
+				       struct message *message, const struct iovec *range)
+{
+	struct ibmock_claim claim;
+	enum ibmock_wait wait;
+	bool credited;
+
+	if ((range || !guest->peer->self) && !ibmock_rq_credit(rq, false))
+		return no_receive(guest, rq);
+	if (range && (wait = ibmock_guest_copy(guest, range, 1, guest->work->rkey)))
+		return wait;
+	if (guest->peer->self) {
+		credited = complete_here(guest, message, false);
+	} else {
+		if (!ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), message->arrival.size, &claim))
+			return IBMOCK_WAIT_BUSY;
+		/* If another sender has got the last receive, the slot names no QP. */
+		credited = ibmock_rq_credit(rq, true);
+		if (unlikely(!credited))
+			message->arrival.qp = 0;
+		publish(guest, &claim, message);
+	}
+	if (range && credited)
+		ibmock_guest_count(guest);
+	return likely(credited) ? IBMOCK_WAIT_NONE : no_receive(guest, rq);
+}
+
+static void note_unlanded(struct ibmock_guest *guest, const struct ibmock_claim *claim, const struct iovec *to,
+			  int count)
+{
+	struct ibmock_unlanded *unlanded = &guest->qp->unlanded;
+
+	for (int i = 0; i < count; i++) {
+		uint64_t start = (uintptr_t)to[i].iov_base;
+
+		unlanded->low = unlanded->high ? min_u64(unlanded->low, start) : start;
+		unlanded->high = max_u64(unlanded->high, start + to[i].iov_len);
+	}
+	unlanded->position = claim->position + 1;
+}
+
+bool ibmock_guest_overlaps(struct ibmock_guest *guest, const struct iovec *remote, unsigned int count)
+{
+	struct ibmock_unlanded *unlanded = &guest->qp->unlanded;
+
+	for (unsigned int i = 0; i < count; i++) {
+		uint64_t start = (uintptr_t)remote[i].iov_base;
+
+		if (start < unlanded->high && start + remote[i].iov_len > unlanded->low) {
+			struct ibmock_inbox *inbox = ibmock_at(guest->host, atomic_load(&ibmock_guest_cq(guest)->inbox));
+			uint32_t head = load_acquire(&inbox->head) >> 32, tail = load_relaxed(&inbox->tail) >> 32;
+
+			if (unlanded->position - head - 1 < tail - head)
+				return true;
+			unlanded->high = 0;
+		}
+	}
+	return false;
+}
+
+/* Fills and completes a receive that is ours. Whatever makes this wait, the receive stays ours. */
+static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_offer *offer, uint32_t pd,
+			     struct message *message, const struct iovec *range)
+{
+	struct ibmock_arrival *arrival = &message->arrival;
+	bool self = guest->peer->self, claimed = false;
+	enum ibmock_error error = IBMOCK_OK;
+	struct ibmock_key *window = NULL;
+	struct iovec to[IBMOCK_MAX_SGE];
+	struct ibmock_claim claim;
+	enum ibmock_wait wait;
+	int count = 0;
+
+	arrival->id = offer->id;
+	if (!range)
+		error = ibmock_receive_check(guest->host, pd, offer->sge, offer->count, arrival->length, to, &count);
+	if (unlikely(arrival->wc_flags & IBV_WC_WITH_INV) && !error &&
+	    !(window = ibmock_mw_invalidable(guest->host, arrival->imm, guest->target, true)))
+		error = IBMOCK_ERR_RECV_ACCESS;
+	if (unlikely(error || *guest->delivery->placed))
+		arrival->size = 0;
+	if (arrival->size && !self) {
+		claimed = ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), arrival->size, &claim);
+		if (claimed && ibmock_connected(guest->qp->transport))
+			note_unlanded(guest, &claim, to, count);
+		else if (!claimed && guest->qp->transport == IBMOCK_UD)
+			return IBMOCK_WAIT_BUSY;
+		else if (!claimed)
+			arrival->size = 0;
+	}
+	if (!arrival->size && !error) {
+		wait = range ? ibmock_guest_copy(guest, range, 1, guest->work->rkey) :
+			       ibmock_guest_copy(guest, to, count, count == 1 ? offer->sge->lkey * !!offer->sge->length : 0);
+		if (wait)
+			return wait;
+	}
+	if (!self && !claimed && !ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), 0, &claim))
+		return IBMOCK_WAIT_BUSY;
+
+	arrival->error = error;
+	if (unlikely(error))
+		ibmock_guest_fail(guest, error);
+	else
+		ibmock_guest_count(guest);
+	/* Only this QP's peer can use the window, so no other copy is in progress. */
+	if (unlikely(window))
+		atomic_store(&window->key, 0);
+	if (self)
+		complete_here(guest, message, true);
+	else
+		publish(guest, &claim, message);
+	return IBMOCK_WAIT_NONE;
+}
+
+static enum ibmock_wait take(struct ibmock_guest *guest, struct ibmock_shared_rq *rq, struct ibmock_offer *offer)
+{
+	do {
+		int err = ibmock_rq_peek(guest->host, rq, offer);
+
+		if (unlikely(err))
+			return err == ENOENT ? no_receive(guest, rq) : IBMOCK_WAIT_BUSY;
+		store_relaxed(&guest->target->holding, 1);
+		if (unlikely(ibmock_qp_tag(guest->target) != guest->tag))
+			return IBMOCK_WAIT_AGAIN;
+	} while (!ibmock_rq_take(guest->host, rq, offer, guest->target->endpoint.qpn));
+	return IBMOCK_WAIT_NONE;
+}
+
+static enum ibmock_wait arrive_bound(struct ibmock_guest *guest, struct ibmock_shared_rq *rq, struct message *message,
+				     const struct iovec *range)
+{
+	struct ibmock_qp *qp = guest->qp;
+	struct ibmock_offer fresh, *offer = unlikely(qp->taken) && qp->taken_from == guest->tag ? qp->taken : &fresh;
+	enum ibmock_wait wait = offer == &fresh ? take(guest, rq, offer) : IBMOCK_WAIT_NONE;
+
+	if (wait)
+		return wait;
+	wait = fill(guest, offer, rq->pd, message, range);
+	if (unlikely(wait)) {
+		if (!qp->taken)
+			qp->taken = malloc(sizeof(*qp->taken));
+		if (qp->taken && offer == &fresh)
+			memcpy(qp->taken, offer, offsetof(struct ibmock_offer, sge) + offer->count * sizeof(*offer->sge));
+		qp->taken_from = guest->tag;
+		return wait;
+	}
+	qp->taken_from = 0;
+	if (ibmock_connected(qp->transport))
+		store_release(&guest->target->holding, 0);
+	return IBMOCK_WAIT_NONE;
+}
+
+enum ibmock_wait ibmock_guest_arrive(struct ibmock_guest *guest, const struct iovec *range)
+{
+	struct ibmock_shared_rq *rq = ibmock_at(guest->host, guest->target->rq);
+	struct message message;
+
+	describe(guest, &message, range);
+	return load_relaxed(&rq->cells) ? arrive_bound(guest, rq, &message, range) :
+					  arrive_unbound(guest, rq, &message, range);
+}
