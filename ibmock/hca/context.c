@@ -89,6 +89,7 @@ static void destroy(enum ibmock_object kind, struct ibmock_owned *owned)
 void ibmock_context_close(struct ibmock_context *context)
 {
 	if (context->generation == ibmock_generation) {
+		context->closing = true;
 		/* An object depends only on older ones of its kind, and on kinds before its own. */
 		for (int kind = IBMOCK_OBJECTS - 1; kind >= 0; kind--) {
 			struct list *head = &context->owned[kind];

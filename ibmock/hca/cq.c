@@ -178,9 +178,9 @@ int ibmock_cq_destroy(struct ibmock_cq *cq)
 
 	if (err)
 		return err;
-	ibmock_events_drop(&to_context(cq->ibv.context)->events, &cq->owned.events);
+	ibmock_events_retire(cq->ibv.context, &to_context(cq->ibv.context)->events, &cq->owned.events);
 	if (cq->ibv.channel) {
-		ibmock_events_drop(&to_channel(cq->ibv.channel)->events, &cq->unacked);
+		ibmock_events_retire(cq->ibv.context, &to_channel(cq->ibv.channel)->events, &cq->unacked);
 		cq->ibv.channel->refcnt--;
 	}
 	ibmock_unlisten(&cq->listener);

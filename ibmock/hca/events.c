@@ -9,7 +9,7 @@
 
 #include "hca/hca.h"
 
-#define WARN_AFTER_NS (2 * NS_PER_S)
+#define WARN_AFTER_ROUNDS 20000 /* about two seconds */
 
 struct pending {
 	struct list link;
@@ -35,7 +35,7 @@ void ibmock_events_fini(struct ibmock_events *events)
 }
 
 /*
- * The descriptor's count is 1 more than 0 whenever the queue has events. A reader takes the count,
+ * The descriptor's count is above 0 whenever the queue has events. A reader takes the count,
  * which blocks just as the kernel's descriptor would, and puts it back if it leaves events behind.
  */
 static void ring(struct ibmock_events *events)
@@ -94,7 +94,7 @@ int ibmock_events_read(struct ibmock_events *events, struct ibv_async_event *eve
 	return 0;
 }
 
-void ibmock_events_drop(struct ibmock_events *events, _Atomic uint32_t *unacked)
+static void drop_unread(struct ibmock_events *events, _Atomic uint32_t *unacked)
 {
 	bool dropped = false;
 
@@ -116,17 +116,21 @@ void ibmock_events_ack(_Atomic uint32_t *unacked, unsigned int count)
 	atomic_fetch_sub(unacked, count);
 }
 
-void ibmock_events_await(_Atomic uint32_t *unacked, const char *call)
+void ibmock_events_retire(struct ibv_context *context, struct ibmock_events *events, _Atomic uint32_t *unacked)
 {
-	uint64_t warn_at = now_ns() + WARN_AFTER_NS;
-	unsigned int round = 0;
+	for (unsigned int round = 0;;) {
+		int32_t left;
 
-	for (int32_t left; (left = (int32_t)atomic_load(unacked)) > 0; ibmock_backoff(&round)) {
-		if (now_ns() > warn_at) {
-			ibmock_warn("%s waits until the program acknowledges %d event%s", call, left,
+		drop_unread(events, unacked);
+		left = (int32_t)atomic_load(unacked);
+		if (left <= 0 || to_context(context)->closing)
+			return;
+		if (round == WARN_AFTER_ROUNDS)
+			ibmock_warn("destroying a CQ, QP or SRQ waits until the program acknowledges %d event%s", left,
 				    left == 1 ? "" : "s");
-			warn_at = NEVER;
-		}
+		ibmock_control_unlock();
+		ibmock_backoff(&round);
+		ibmock_control_lock();
 	}
 }
 

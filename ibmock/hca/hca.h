@@ -37,6 +37,7 @@ struct ibmock_context {
 	struct ibmock_hca *hca;
 	uint32_t generation;
 	bool fatal; /* after DEVICE_FATAL: everything but destroying fails */
+	bool closing;
 	struct list link;
 	struct list owned[IBMOCK_OBJECTS];
 	struct ibmock_events events;
@@ -122,15 +123,16 @@ int ibmock_refuse_inherited(const char *call);
 /* events.c. Raising works under any lock. */
 int ibmock_events_init(struct ibmock_events *events);
 void ibmock_events_fini(struct ibmock_events *events);
-/* unacked, if not NULL, counts the event when it is read, and identifies it to ibmock_events_drop(). */
+/* unacked, if not NULL, counts the event when it is read, and identifies it to ibmock_events_retire(). */
 void ibmock_events_raise(struct ibmock_events *events, struct ibv_async_event event, _Atomic uint32_t *unacked);
 /* Blocks as the descriptor does, so not under a lock. */
 int ibmock_events_read(struct ibmock_events *events, struct ibv_async_event *event);
-/* Removes an object's unread events. */
-void ibmock_events_drop(struct ibmock_events *events, _Atomic uint32_t *unacked);
 void ibmock_events_ack(_Atomic uint32_t *unacked, unsigned int count);
-/* Waits until the program has acknowledged those that it read; not under a lock. */
-void ibmock_events_await(_Atomic uint32_t *unacked, const char *call);
+/*
+ * Removes an object's unread events and, unless its context is being closed, waits until the program
+ * has acknowledged the others. The control lock is released meanwhile.
+ */
+void ibmock_events_retire(struct ibv_context *context, struct ibmock_events *events, _Atomic uint32_t *unacked);
 /* Raises a port or device event in each of this process's contexts on the device. */
 void ibmock_hca_event(struct ibmock_hca *hca, enum ibv_event_type type);
 

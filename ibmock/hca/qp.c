@@ -162,6 +162,8 @@ static void discard(struct ibmock_qp *qp)
 	ibmock_rq_fini(&qp->own_rq);
 	ibmock_heap_free(qp->shared, sizeof(*qp->shared));
 	ibmock_disown(qp->ibv.context, IBMOCK_QP, &qp->owned);
+	if (qp->batch)
+		free(qp->batch->requests);
 	free(qp->batch);
 	free(qp);
 }
@@ -215,15 +217,15 @@ int ibmock_qp_destroy(struct ibmock_qp *qp)
 		return ibmock_refuse(EBUSY, "ibv_destroy_qp: QP %u is attached to a multicast group", qp->ibv.qp_num);
 	ibmock_lock(&qp->lock);
 	ibmock_qp_reset(qp);
-	ibmock_inject_forget(qp);
 	ibmock_unlock(&qp->lock);
+	ibmock_events_retire(qp->ibv.context, &to_context(qp->ibv.context)->events, &qp->owned.events);
+	ibmock_inject_forget(qp);
 	ibmock_timer_cancel(&qp->timer);
 	ibmock_unlisten(&qp->listener);
 	ibmock_lock(&qp->recv_cq->lock);
 	store_relaxed(&ibmock_qps[qp->ibv.qp_num], NULL);
 	ibmock_unlock(&qp->recv_cq->lock);
 	ibmock_qpn_withdraw(&qp->shared->endpoint);
-	ibmock_events_drop(&to_context(qp->ibv.context)->events, &qp->owned.events);
 	use_objects(qp, -1);
 	discard(qp);
 	return 0;

@@ -7,7 +7,6 @@
 #include "hca/rq.h"
 
 struct ibmock_plan;
-struct ibmock_batch;
 
 /* What faults have done to one work request. */
 struct ibmock_damage {
@@ -96,6 +95,14 @@ struct ibmock_route {
 struct ibmock_unlanded {
 	uint64_t low, high; /* the addresses that they span */
 	uint32_t position;  /* after the last, in the inbox */
+};
+
+/* Requests between ibv_wr_start() and ibv_wr_complete(), each followed by its entries and inline data. */
+struct ibmock_batch {
+	struct ibmock_lock lock;
+	char *requests;
+	uint32_t stride, count, room;
+	int err;
 };
 
 struct ibmock_qp {

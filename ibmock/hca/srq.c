@@ -108,7 +108,7 @@ int ibmock_srq_destroy(struct ibmock_srq *srq)
 	if (err)
 		return err;
 	ibmock_unlisten(&srq->listener);
-	ibmock_events_drop(&to_context(srq->ibv.context)->events, &srq->owned.events);
+	ibmock_events_retire(srq->ibv.context, &to_context(srq->ibv.context)->events, &srq->owned.events);
 	to_pd(srq->ibv.pd)->owned.users--;
 	discard(srq);
 	return 0;

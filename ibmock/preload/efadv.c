@@ -8,10 +8,6 @@
 #include "hca/qp.h"
 #include "preload/entry.h"
 
-#define ENTRY(type, name, parameters)       \
-	IBMOCK_EXPORT type name parameters; \
-	type name parameters
-
 #define END_OF(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
 #define QP_TYPE_SRD 0
 
@@ -107,7 +103,7 @@ static void *fail(int err)
 	return NULL;
 }
 
-ENTRY(int, efadv_query_device, (struct ibv_context * context, void *attr, uint32_t length))
+IBMOCK_ENTRY(int, efadv_query_device, (struct ibv_context * context, void *attr, uint32_t length))
 {
 	const struct ibmock_profile *profile = profile_of(context);
 	int err = check(__func__, context, length, END_OF(struct device_attr, wide_inline_size));
@@ -128,7 +124,7 @@ ENTRY(int, efadv_query_device, (struct ibv_context * context, void *attr, uint32
 }
 
 /* As on EFA, handles for one destination share a number, and a receive completion's slid is that number. */
-ENTRY(int, efadv_query_ah, (struct ibv_ah * ah, void *attr, uint32_t length))
+IBMOCK_ENTRY(int, efadv_query_ah, (struct ibv_ah * ah, void *attr, uint32_t length))
 {
 	int err = check(__func__, ah->context, length, END_OF(struct ah_attr, number));
 	struct ah_attr known = { .number = to_ah(ah)->address.device };
@@ -139,7 +135,7 @@ ENTRY(int, efadv_query_ah, (struct ibv_ah * ah, void *attr, uint32_t length))
 }
 
 /* No field is valid: the memory is not behind any interconnect. */
-ENTRY(int, efadv_query_mr, (struct ibv_mr * mr, void *attr, uint32_t length))
+IBMOCK_ENTRY(int, efadv_query_mr, (struct ibv_mr * mr, void *attr, uint32_t length))
 {
 	int err = check(__func__, mr->context, length, sizeof(struct mr_attr));
 
@@ -148,7 +144,7 @@ ENTRY(int, efadv_query_mr, (struct ibv_mr * mr, void *attr, uint32_t length))
 	return err;
 }
 
-ENTRY(int, efadv_get_max_sq_depth, (struct ibv_context * context, void *attr, uint32_t length))
+IBMOCK_ENTRY(int, efadv_get_max_sq_depth, (struct ibv_context * context, void *attr, uint32_t length))
 {
 	const struct ibmock_profile *profile = profile_of(context);
 	int err = check(__func__, context, length, sizeof(struct sq_depth_attr));
@@ -166,7 +162,7 @@ ENTRY(int, efadv_get_max_sq_depth, (struct ibv_context * context, void *attr, ui
 	return profile->device.max_qp_wr;
 }
 
-ENTRY(int, efadv_get_max_rq_depth, (struct ibv_context * context, void *attr, uint32_t length))
+IBMOCK_ENTRY(int, efadv_get_max_rq_depth, (struct ibv_context * context, void *attr, uint32_t length))
 {
 	const struct ibmock_profile *profile = profile_of(context);
 	const size_t size = END_OF(struct rq_depth_attr, max_recv_sge);
@@ -199,13 +195,13 @@ static struct ibv_qp *create_srd(const char *call, struct ibv_context *context,
 	return ibmock_entry_create_qp(context, attr);
 }
 
-ENTRY(struct ibv_qp *, efadv_create_qp_ex,
+IBMOCK_ENTRY(struct ibv_qp *, efadv_create_qp_ex,
       (struct ibv_context * context, struct ibv_qp_init_attr_ex *attr, void *efa_attr, uint32_t length))
 {
 	return create_srd(__func__, context, attr, efa_attr, length);
 }
 
-ENTRY(struct ibv_qp *, efadv_create_driver_qp,
+IBMOCK_ENTRY(struct ibv_qp *, efadv_create_driver_qp,
       (struct ibv_pd * pd, struct ibv_qp_init_attr *attr, uint32_t type))
 {
 	struct ibv_qp_init_attr_ex extended = { .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd };
@@ -219,7 +215,7 @@ ENTRY(struct ibv_qp *, efadv_create_driver_qp,
 	return qp;
 }
 
-ENTRY(struct ibv_cq_ex *, efadv_create_cq,
+IBMOCK_ENTRY(struct ibv_cq_ex *, efadv_create_cq,
       (struct ibv_context * context, struct ibv_cq_init_attr_ex *attr, void *efa_attr, uint32_t length))
 {
 	int err = check(__func__, context, length, END_OF(struct cq_attr, wc_flags));
@@ -235,28 +231,28 @@ ENTRY(struct ibv_cq_ex *, efadv_create_cq,
 /* Tables of the operations that flags at creation ask for. No such flag is accepted, so they are empty. */
 static uint64_t no_operations[8];
 
-ENTRY(void *, efadv_cq_from_ibv_cq_ex, (UNUSED struct ibv_cq_ex * cq))
+IBMOCK_ENTRY(void *, efadv_cq_from_ibv_cq_ex, (UNUSED struct ibv_cq_ex * cq))
 {
 	return no_operations;
 }
 
-ENTRY(void *, efadv_qp_from_ibv_qp_ex, (UNUSED struct ibv_qp_ex * qp))
+IBMOCK_ENTRY(void *, efadv_qp_from_ibv_qp_ex, (UNUSED struct ibv_qp_ex * qp))
 {
 	return no_operations;
 }
 
 /* The mock has no hardware rings or counters to hand out. These leave their arguments alone. */
-ENTRY(int, efadv_query_cq, (void))
+IBMOCK_ENTRY(int, efadv_query_cq, (void))
 {
 	return ibmock_unsupported(__func__);
 }
 
-ENTRY(int, efadv_query_qp_wqs, (void))
+IBMOCK_ENTRY(int, efadv_query_qp_wqs, (void))
 {
 	return ibmock_unsupported(__func__);
 }
 
-ENTRY(void *, efadv_create_comp_cntr, (void))
+IBMOCK_ENTRY(void *, efadv_create_comp_cntr, (void))
 {
 	return fail(ibmock_unsupported(__func__));
 }
