@@ -163,8 +163,8 @@ void ibmock_config_reject(const char *variable, const char *value, const char *w
 	for (size_t i = 0; i < ARRAY_SIZE(options); i++)
 		if (!strcmp(options[i].variable, variable))
 			accepted = options[i].accepted;
-	ibmock_config_die("bad %s='%.200s'%s%s; it takes %s", variable, value, why ? ": " : "", why ? why : "",
-			  accepted);
+	ibmock_config_die("bad %s='%.200s'%s%s; it takes %s", variable, value, why ? ": " : "",
+			  why ? why : "", accepted);
 }
 
 unsigned int ibmock_edit_distance(const char *a, const char *b)

@@ -64,7 +64,8 @@ static inline uint32_t round_up_pow2(uint32_t value)
 
 static inline void raise_to(_Atomic uint32_t *mark, uint32_t value)
 {
-	for (uint32_t seen = atomic_load(mark); seen < value && !atomic_compare_exchange_weak(mark, &seen, value);)
+	for (uint32_t seen = atomic_load(mark);
+	     seen < value && !atomic_compare_exchange_weak(mark, &seen, value);)
 		;
 }
 

@@ -261,7 +261,8 @@ static void reap(struct ibmock_cm_channel *channel)
 {
 	if (!ibmock_cm_channel_abandoned(channel))
 		return;
-	list_for_each(id, &channel->ids, struct ibmock_cm_id, link) ibmock_id_destroy(id);
+	list_for_each(id, &channel->ids, struct ibmock_cm_id, link)
+		ibmock_id_destroy(id);
 	ibmock_cm_channel_destroy(channel);
 }
 

@@ -245,9 +245,9 @@ static struct ibmock_cm_id *addressee(const struct ibmock_cm_message *message)
 {
 	if (message->kind != IBMOCK_CM_REJ || message->reason != REJ_TIMEOUT)
 		return ibmock_id_by_number(message->to.id);
-	list_for_each(id, &watched, struct ibmock_cm_id,
-		      watched) if (id->other.member == message->from.member &&
-				   id->other.id == message->from.id) return id;
+	list_for_each(id, &watched, struct ibmock_cm_id, watched)
+		if (id->other.member == message->from.member && id->other.id == message->from.id)
+			return id;
 	return NULL;
 }
 
@@ -323,17 +323,15 @@ static void look_for_the_dead(struct ibmock_timer *timer)
 {
 	struct list bereaved = LIST_INIT(bereaved);
 
-	list_for_each(id, &watched, struct ibmock_cm_id,
-		      watched) if (!ibmock_member_alive(id->other.member) &&
-				   ibmock_port_passes(ibmock_home, id->local.device) &&
-				   ibmock_port_passes(NULL, id->remote.device))
-	{
-		list_remove(&id->watched);
-		list_append(&bereaved, &id->watched);
-	}
+	list_for_each(id, &watched, struct ibmock_cm_id, watched)
+		if (!ibmock_member_alive(id->other.member) &&
+		    ibmock_port_passes(ibmock_home, id->local.device) &&
+		    ibmock_port_passes(NULL, id->remote.device)) {
+			list_remove(&id->watched);
+			list_append(&bereaved, &id->watched);
+		}
 	ibmock_cm_receive();
-	list_for_each(id, &bereaved, struct ibmock_cm_id, watched)
-	{
+	list_for_each(id, &bereaved, struct ibmock_cm_id, watched) {
 		list_remove(&id->watched);
 		mourn(id);
 	}
@@ -454,8 +452,9 @@ void ibmock_id_destroy(struct ibmock_cm_id *id)
 {
 	struct ibmock_cm_message message = refusal(id, REJ_CONSUMER);
 
-	list_for_each(event, &id->events, struct ibmock_cm_event, sibling) if (event->child)
-		ibmock_id_destroy(event->child);
+	list_for_each(event, &id->events, struct ibmock_cm_event, sibling)
+		if (event->child)
+			ibmock_id_destroy(event->child);
 	if (can_refuse(id) && id->other.member)
 		ibmock_cm_send(&message);
 	else

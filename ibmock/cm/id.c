@@ -75,8 +75,10 @@ int ibmock_id_create(uint16_t space, uint8_t qp_type, struct ibmock_cm_id **resu
 
 void ibmock_id_free(struct ibmock_cm_id *id)
 {
-	list_for_each(group, &id->groups, struct ibmock_cm_group, sibling) ibmock_cm_group_leave(group);
-	list_for_each(event, &id->events, struct ibmock_cm_event, sibling) ibmock_cm_event_free(event);
+	list_for_each(group, &id->groups, struct ibmock_cm_group, sibling)
+		ibmock_cm_group_leave(group);
+	list_for_each(event, &id->events, struct ibmock_cm_event, sibling)
+		ibmock_cm_event_free(event);
 	if (id->binding)
 		ibmock_binding_release(id->binding);
 	list_remove(&id->link);
@@ -90,8 +92,7 @@ void ibmock_id_move(struct ibmock_cm_id *id, struct ibmock_cm_channel *channel)
 	id->channel = channel;
 	list_remove(&id->link);
 	list_append(&channel->ids, &id->link);
-	list_for_each(event, &id->events, struct ibmock_cm_event, sibling)
-	{
+	list_for_each(event, &id->events, struct ibmock_cm_event, sibling) {
 		list_remove(&event->link);
 		ibmock_cm_channel_push(channel, event);
 	}

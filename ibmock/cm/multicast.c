@@ -95,14 +95,17 @@ int ibmock_id_join(struct ibmock_cm_id *id, const struct rdma_ucm_join_ip_mcast 
 
 struct ibmock_cm_group *ibmock_cm_group_find(uint32_t handle)
 {
-	list_for_each(group, &groups, struct ibmock_cm_group, link) if (group->handle == handle) return group;
+	list_for_each(group, &groups, struct ibmock_cm_group, link)
+		if (group->handle == handle)
+			return group;
 	return NULL;
 }
 
 void ibmock_cm_group_leave(struct ibmock_cm_group *group)
 {
-	list_for_each(event, &group->id->events, struct ibmock_cm_event, sibling) if (event->group == group)
-		ibmock_cm_event_free(event);
+	list_for_each(event, &group->id->events, struct ibmock_cm_event, sibling)
+		if (event->group == group)
+			ibmock_cm_event_free(event);
 	list_remove(&group->link);
 	list_remove(&group->sibling);
 	free(group);

@@ -50,10 +50,13 @@ static int check_format(const struct ibmock_fabric *fabric)
 	       fabric->member_top <= IBMOCK_MAX_MEMBERS && fabric->qpn_top <= IBMOCK_MAX_QPNS &&
 	       fabric->attachment_top <= IBMOCK_MAX_ATTACHMENTS;
 	for (uint32_t i = 0; ours && i < fabric->spec.count; i++)
-		ours = fabric->spec.spec[i].kind <= IBMOCK_EFA && fabric->devices[i].kind == fabric->spec.spec[i].kind;
-	return ours ? 0 :
-		      ibmock_because(EPROTO, "%s/fabric is damaged; end the processes that use it, or set IBMOCK_FABRIC",
-				     ibmock_fabric_path);
+		ours = fabric->spec.spec[i].kind <= IBMOCK_EFA &&
+		       fabric->devices[i].kind == fabric->spec.spec[i].kind;
+	return ours ? 0
+		    : ibmock_because(
+			      EPROTO,
+			      "%s/fabric is damaged; end the processes that use it, or set IBMOCK_FABRIC",
+			      ibmock_fabric_path);
 }
 
 static void init_robust(pthread_mutex_t *mutex)
@@ -99,7 +102,8 @@ static void format(struct ibmock_fabric *fabric, bool blank, const char *boot_id
 static int take_over(enum ibmock_role role, bool blank)
 {
 	static const struct ibmock_device_list two_ib = { .count = 2 };
-	const struct ibmock_device_list *wanted = ibmock_config.devices.count ? &ibmock_config.devices : &two_ib;
+	const struct ibmock_device_list *wanted =
+		ibmock_config.devices.count ? &ibmock_config.devices : &two_ib;
 	struct ibmock_fabric *fabric = ibmock_fabric;
 	char boot_id[40];
 	int err;
@@ -141,7 +145,8 @@ static int map_file(int fd, enum ibmock_role role)
 	int err;
 
 	if (!alone && flock(fd, LOCK_SH | LOCK_NB))
-		return ibmock_because(EAGAIN, "a process that is setting up %s does not go on", ibmock_fabric_path);
+		return ibmock_because(EAGAIN, "a process that is setting up %s does not go on",
+				      ibmock_fabric_path);
 	if (fstat(fd, &status))
 		return ibmock_because_errno("cannot read %s/fabric", ibmock_fabric_path);
 	errno = posix_fallocate(fd, 0, sizeof(*ibmock_fabric));
@@ -188,8 +193,8 @@ int ibmock_fabric_attach(enum ibmock_role role)
 			return ibmock_because_errno("cannot open %s", path);
 		err = map_file(fd, role);
 		close(fd);
-		if (err == EAGAIN ? now_ns() - start > PATIENCE_NS :
-				    (err != EPROTO && err != EEXIST) || now_ns() - start > SETTLING_NS)
+		if (err == EAGAIN ? now_ns() - start > PATIENCE_NS
+				  : (err != EPROTO && err != EEXIST) || now_ns() - start > SETTLING_NS)
 			return err;
 	}
 }
@@ -211,7 +216,9 @@ int ibmock_fabric_lock(void)
 	err = pthread_mutex_timedlock(&ibmock_fabric->lock, &deadline);
 	if (err == EOWNERDEAD)
 		err = pthread_mutex_consistent(&ibmock_fabric->lock);
-	return err ? ibmock_because(err, "a stopped process holds the lock of fabric '%s'", ibmock_config.fabric) : 0;
+	return err ? ibmock_because(err, "a stopped process holds the lock of fabric '%s'",
+				    ibmock_config.fabric)
+		   : 0;
 }
 
 void ibmock_fabric_unlock(void)

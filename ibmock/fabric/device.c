@@ -14,7 +14,8 @@
 #define LOOPBACK_IFINDEX 1
 #define FIRST_MULTICAST_LID 0xc000
 
-static void init_device(struct ibmock_device *device, unsigned int index, const struct ibmock_device_spec *spec)
+static void init_device(struct ibmock_device *device, unsigned int index,
+			const struct ibmock_device_spec *spec)
 {
 	enum ibmock_kind kind = spec->kind;
 	struct ibmock_gid *gid = device->gids;
@@ -56,8 +57,11 @@ int ibmock_device_find(const char *name)
 	for (unsigned int i = 0; name && i < count; i++)
 		if (!strcasecmp(name, ibmock_fabric->devices[i].name))
 			return (int)i;
-	return ibmock_because(IBMOCK_NO_DEVICE, "there is no device '%s'; the fabric has mock0%s%s", name ? name : "",
-			      count > 2 ? " to " : count > 1 ? " and " : "",
+	return ibmock_because(IBMOCK_NO_DEVICE, "there is no device '%s'; the fabric has mock0%s%s",
+			      name ? name : "",
+			      count > 2	  ? " to "
+			      : count > 1 ? " and "
+					  : "",
 			      count > 1 ? ibmock_fabric->devices[count - 1].name : "");
 }
 
@@ -133,7 +137,9 @@ void ibmock_port_mute(struct ibmock_home *home, unsigned int device, bool muted)
 
 bool ibmock_port_active(const struct ibmock_home *home, unsigned int device)
 {
-	return !((atomic_load(&port_of(home, device)->changes) | atomic_load(&port_of(NULL, device)->changes)) & 1);
+	return !((atomic_load(&port_of(home, device)->changes) |
+		  atomic_load(&port_of(NULL, device)->changes)) &
+		 1);
 }
 
 bool ibmock_port_passes(const struct ibmock_home *home, unsigned int device)

@@ -7,7 +7,7 @@
 
 #define IBMOCK_NO_DEVICE (-1)
 #define IBMOCK_MULTICAST (-2)
-#define IBMOCK_MAX_GROUPS 64     /* of a device */
+#define IBMOCK_MAX_GROUPS 64	 /* of a device */
 #define IBMOCK_MAX_GROUP_SIZE 56 /* QPs of a device in one group */
 
 /* Gives a fabric with no members these devices. */
@@ -39,7 +39,9 @@ int ibmock_group_attach(const struct ibmock_endpoint *endpoint, const union ibv_
 int ibmock_group_detach(uint32_t qpn, const union ibv_gid *gid, uint16_t lid);
 bool ibmock_groups_hold(uint32_t qpn);
 void ibmock_groups_leave(uint32_t qpn);
-/* The QP at this place in the table if it is in the group at that address, else 0; *device gets its device. */
-uint32_t ibmock_group_member(uint32_t place, unsigned int from, const struct ibv_ah_attr *address, int *device);
+/* The QP at this place in the table if it is in the group at that address, else 0; *device gets its device.
+ */
+uint32_t ibmock_group_member(uint32_t place, unsigned int from, const struct ibv_ah_attr *address,
+			     int *device);
 
 #endif

@@ -166,7 +166,8 @@ static void *take(size_t size)
 		return block;
 	}
 	if (heap.used + size > RESERVED)
-		return ibmock_because(NULL, "the queues of this process would take more than %llu MiB", RESERVED >> 20);
+		return ibmock_because(NULL, "the queues of this process would take more than %llu MiB",
+				      RESERVED >> 20);
 	if (heap.used + size > heap.allocated && grow(ibmock_home->id, 0, heap.used + size))
 		return NULL;
 	block = ibmock_at(ibmock_home, heap.used);

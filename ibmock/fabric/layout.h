@@ -33,12 +33,12 @@
 
 struct ibmock_port {
 	_Atomic uint32_t changes; /* between up and down, so odd while down */
-	_Atomic uint32_t muted;   /* passes nothing, though it shows as active */
+	_Atomic uint32_t muted;	  /* passes nothing, though it shows as active */
 };
 
 struct ibmock_gid {
 	union ibv_gid gid; /* zero in an empty entry */
-	uint32_t type;     /* enum ibv_gid_type */
+	uint32_t type;	   /* enum ibv_gid_type */
 	uint32_t ifindex;
 };
 
@@ -63,9 +63,9 @@ struct ibmock_device {
 
 struct ibmock_member {
 	OWN_LINE pthread_mutex_t alive; /* robust; held by the service thread, or by who clears the slot */
-	_Atomic uint32_t id;            /* 0 unless the member is ready */
-	_Atomic uint32_t tid;           /* of the service thread */
-	uint32_t file;                  /* id of the heap file that is still to be removed, or 0 */
+	_Atomic uint32_t id;		/* 0 unless the member is ready */
+	_Atomic uint32_t tid;		/* of the service thread */
+	uint32_t file;			/* id of the heap file that is still to be removed, or 0 */
 	OWN_LINE _Atomic uint32_t bell; /* futex on which the service thread sleeps */
 };
 
@@ -123,7 +123,7 @@ struct ibmock_visit {
 	OWN_LINE _Atomic uint64_t state; /* visitor's id << 32 | ticket; the id is 0 when free */
 	_Atomic uint32_t qpn, tid;
 	_Atomic uint32_t copying; /* odd from just before a copy until its end */
-	_Atomic uint32_t key;     /* under which it copies; 0 for several */
+	_Atomic uint32_t key;	  /* under which it copies; 0 for several */
 	_Atomic uint32_t revoked;
 	struct iovec local; /* the kernel reads this very iovec, so the host can cancel the copy */
 };
@@ -152,13 +152,13 @@ struct ibmock_home {
 	uint32_t id;
 	int32_t pid;
 	uint64_t pid_namespace;
-	uint32_t network;         /* its namespace; never 0 */
+	uint32_t network;	  /* its namespace; never 0 */
 	_Atomic uint32_t mailbox; /* offset of the connection manager's */
-	uint64_t address; /* of this structure in its owner */
+	uint64_t address;	  /* of this structure in its owner */
 	uint64_t seed;
 	char name[IBMOCK_NAME_SIZE];
 	char program[IBMOCK_NAME_SIZE];
-	uint32_t book;       /* offset of the rules from its environment */
+	uint32_t book;	     /* offset of the rules from its environment */
 	uint32_t job_number; /* see job.h */
 	char job[256];
 	struct ibmock_port ports[IBMOCK_MAX_DEVICES]; /* its own view, on top of the fabric's */

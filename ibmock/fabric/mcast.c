@@ -6,8 +6,8 @@
 #include "fabric/device.h"
 #include "trace/log.h"
 
-#define each_attachment(at)                                              \
-	for (struct ibmock_attachment *(at) = ibmock_fabric->attachments; \
+#define each_attachment(at)                                                \
+	for (struct ibmock_attachment * (at) = ibmock_fabric->attachments; \
 	     (at) < ibmock_fabric->attachments + load_relaxed(&ibmock_fabric->attachment_top); (at)++)
 
 /* Only InfiniBand has LIDs. */
@@ -36,7 +36,8 @@ static int check_room(const struct ibmock_endpoint *endpoint, const union ibv_gi
 			groups[count++] = at;
 	}
 	if (size >= IBMOCK_MAX_GROUP_SIZE)
-		return ibmock_because(ENOMEM, "the group has max_mcast_qp_attach (%u) QPs", IBMOCK_MAX_GROUP_SIZE);
+		return ibmock_because(ENOMEM, "the group has max_mcast_qp_attach (%u) QPs",
+				      IBMOCK_MAX_GROUP_SIZE);
 	if (!size && count == IBMOCK_MAX_GROUPS)
 		return ibmock_because(ENOMEM, "the device has max_mcast_grp (%u) groups", IBMOCK_MAX_GROUPS);
 	return 0;
@@ -100,7 +101,8 @@ void ibmock_groups_leave(uint32_t qpn)
 			store_release(&at->qpn, 0);
 }
 
-uint32_t ibmock_group_member(uint32_t place, unsigned int from, const struct ibv_ah_attr *address, int *device)
+uint32_t ibmock_group_member(uint32_t place, unsigned int from, const struct ibv_ah_attr *address,
+			     int *device)
 {
 	const struct ibmock_attachment *at = &ibmock_fabric->attachments[place];
 	uint32_t qpn = load_acquire(&at->qpn);

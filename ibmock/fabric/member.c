@@ -19,7 +19,8 @@ bool ibmock_member_alive(uint32_t id)
 {
 	struct ibmock_member *member = member_of(id);
 
-	return id && load_acquire(&member->id) == id && ibmock_member_holder(member) == load_relaxed(&member->tid);
+	return id && load_acquire(&member->id) == id &&
+	       ibmock_member_holder(member) == load_relaxed(&member->tid);
 }
 
 void ibmock_member_wake(uint32_t id)

@@ -68,7 +68,8 @@ static size_t move_within(struct iovec local, const struct iovec *remote, unsign
 
 	for (unsigned int i = 0; i < count; at += remote[i++].iov_len) {
 		fence(memory_order_release);
-		memmove(to_peer ? remote[i].iov_base : at, to_peer ? at : remote[i].iov_base, remote[i].iov_len);
+		memmove(to_peer ? remote[i].iov_base : at, to_peer ? at : remote[i].iov_base,
+			remote[i].iov_len);
 	}
 	return local.iov_len;
 }
@@ -78,17 +79,19 @@ static ssize_t move(struct ibmock_peer *peer, struct ibmock_visit *visit, const 
 		    unsigned int count, bool to_peer)
 {
 	if (load_relaxed(&peer->way) == IBMOCK_WAY_KERNEL)
-		return syscall(to_peer ? SYS_process_vm_writev : SYS_process_vm_readv, peer->home->pid, &visit->local, 1,
-			       remote, count, 0);
+		return syscall(to_peer ? SYS_process_vm_writev : SYS_process_vm_readv, peer->home->pid,
+			       &visit->local, 1, remote, count, 0);
 	/* The program may have closed the descriptor, and opened a file of its own under that number. */
 	errno = EPERM;
 	if (!ibmock_memory_file_intact(peer))
 		return -1;
-	return syscall(to_peer ? SYS_pwritev : SYS_preadv, peer->memory_fd, &visit->local, 1, remote->iov_base, 0);
+	return syscall(to_peer ? SYS_pwritev : SYS_preadv, peer->memory_fd, &visit->local, 1,
+		       remote->iov_base, 0);
 }
 
 /* Cuts the next size bytes out of the remote list, into at most `most` entries; returns how many. */
-static unsigned int cut_remote(const struct ibmock_copy *copy, size_t *size, struct iovec *remote, unsigned int most)
+static unsigned int cut_remote(const struct ibmock_copy *copy, size_t *size, struct iovec *remote,
+			       unsigned int most)
 {
 	size_t tail = copy->to_peer && copy->end > TAIL ? copy->end - TAIL : 0, at = copy->done;
 	unsigned int count = 0;
@@ -117,7 +120,8 @@ static int explain_failure(struct ibmock_peer *peer, struct ibmock_visit *visit,
 static int copy_step(struct ibmock_peer *peer, struct ibmock_visit *visit, struct ibmock_copy *copy)
 {
 	size_t left = copy->end - copy->done;
-	struct iovec local = piece_at(copy->local, copy->done, min_u64(left, CHUNK)), remote[IBMOCK_MAX_SGE + 1];
+	struct iovec local = piece_at(copy->local, copy->done, min_u64(left, CHUNK)),
+		     remote[IBMOCK_MAX_SGE + 1];
 	bool bounces = !peer->self && local.iov_len < min_u64(left, BOUNCE / 2);
 	bool in_one = !peer->self && load_relaxed(&peer->way) == IBMOCK_WAY_FILE;
 	char bounce[BOUNCE];
@@ -130,8 +134,8 @@ static int copy_step(struct ibmock_peer *peer, struct ibmock_visit *visit, struc
 	if (bounces && copy->to_peer)
 		ibmock_iov_gather(bounce, copy->local, copy->done, local.iov_len);
 	if (copy_begin(visit, local, copy->key))
-		moved = peer->self ? (ssize_t)move_within(local, remote, count, copy->to_peer) :
-				     move(peer, visit, remote, count, copy->to_peer);
+		moved = peer->self ? (ssize_t)move_within(local, remote, count, copy->to_peer)
+				   : move(peer, visit, remote, count, copy->to_peer);
 	copy_end(visit);
 	if (unlikely(moved <= 0))
 		return explain_failure(peer, visit, moved);

@@ -23,7 +23,12 @@ struct ibmock_copy {
  */
 int ibmock_memory_copy(struct ibmock_peer *peer, struct ibmock_visit *visit, struct ibmock_copy *copy);
 
-enum ibmock_way { IBMOCK_WAY_UNKNOWN, IBMOCK_WAY_REFUSED, IBMOCK_WAY_KERNEL, IBMOCK_WAY_FILE };
+enum ibmock_way {
+	IBMOCK_WAY_UNKNOWN,
+	IBMOCK_WAY_REFUSED,
+	IBMOCK_WAY_KERNEL,
+	IBMOCK_WAY_FILE
+};
 
 /* way.c: finds the way into the peer, which can take its service thread a moment. Not during a visit. */
 void ibmock_memory_open(struct ibmock_peer *peer);

@@ -64,7 +64,8 @@ static void meet(uint32_t id)
 
 	if (!home) {
 		if (ibmock_member_alive(id))
-			ibmock_warn("cannot reach a peer: %s/heap.%u: %s", ibmock_fabric_path, id, strerror(errno));
+			ibmock_warn("cannot reach a peer: %s/heap.%u: %s", ibmock_fabric_path, id,
+				    strerror(errno));
 		return;
 	}
 	ibmock_lock(&spare_lock);

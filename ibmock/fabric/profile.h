@@ -9,7 +9,13 @@
 #define IBMOCK_MAX_RD_ATOMIC 16
 
 /* SRD is IBV_QPT_DRIVER to a program. */
-enum ibmock_transport { IBMOCK_RC, IBMOCK_UC, IBMOCK_UD, IBMOCK_SRD, IBMOCK_TRANSPORTS };
+enum ibmock_transport {
+	IBMOCK_RC,
+	IBMOCK_UC,
+	IBMOCK_UD,
+	IBMOCK_SRD,
+	IBMOCK_TRANSPORTS
+};
 
 struct ibmock_profile {
 	struct ibv_device_attr device; /* counts of objects hold for each process */

@@ -16,7 +16,8 @@ static int find_number(struct ibmock_endpoint *endpoint, uint32_t limit, bool re
 	uint32_t span = limit - FIRST_QPN;
 
 	for (uint32_t tries = 0; tries < span; tries++) {
-		uint32_t qpn = FIRST_QPN + (reuse ? tries : atomic_fetch_add(&ibmock_fabric->qpn_cursor, 1) % span);
+		uint32_t qpn =
+			FIRST_QPN + (reuse ? tries : atomic_fetch_add(&ibmock_fabric->qpn_cursor, 1) % span);
 		uint64_t vacant = 0;
 
 		endpoint->qpn = qpn;
@@ -72,7 +73,8 @@ void ibmock_endpoint_count(const struct ibmock_endpoint *endpoint, struct ibmock
 
 static void count_endpoint(UNUSED struct ibmock_home *home, struct ibmock_endpoint *endpoint, void *sum)
 {
-	ibmock_endpoint_count(endpoint, (struct ibmock_counters *)sum + endpoint->device % IBMOCK_MAX_DEVICES);
+	ibmock_endpoint_count(endpoint,
+			      (struct ibmock_counters *)sum + endpoint->device % IBMOCK_MAX_DEVICES);
 }
 
 void ibmock_home_count(struct ibmock_home *home, struct ibmock_counters sum[IBMOCK_MAX_DEVICES])

@@ -63,8 +63,8 @@ static void doze(struct ibmock_member *member, uint32_t bell)
 
 	atomic_store(&sleeps_until, until);
 	if (atomic_load(&ibmock_timers_due_ns) >= due || until <= tick)
-		syscall(SYS_futex, &member->bell, FUTEX_WAIT_BITSET, bell, until == NEVER ? NULL : &deadline, NULL,
-			FUTEX_BITSET_MATCH_ANY);
+		syscall(SYS_futex, &member->bell, FUTEX_WAIT_BITSET, bell, until == NEVER ? NULL : &deadline,
+			NULL, FUTEX_BITSET_MATCH_ANY);
 	atomic_store(&sleeps_until, 0);
 }
 
@@ -75,7 +75,8 @@ _Noreturn static void serve(uint32_t id)
 	for (uint32_t epoch = 0;;) {
 		uint32_t bell = atomic_load(&member->bell);
 
-		/* Not under the control lock: its holder may be waiting for the same answer from the asker. */
+		/* Not under the control lock: its holder may be waiting for the same answer from the asker.
+		 */
 		if (ibmock_member_alive(id))
 			ibmock_memory_serve();
 		ibmock_control_lock();

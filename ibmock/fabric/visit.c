@@ -62,7 +62,8 @@ bool ibmock_visit_lock_atomics(struct ibmock_peer *host, struct ibmock_visit *vi
 		uint64_t holder = atomic_load(&host->home->atomic_lock);
 
 		if ((!holder || !ibmock_member_alive(visitor_of(holder))) &&
-		    atomic_compare_exchange_strong(&host->home->atomic_lock, &holder, lock_word(host->home, visit)))
+		    atomic_compare_exchange_strong(&host->home->atomic_lock, &holder,
+						   lock_word(host->home, visit)))
 			return true;
 	}
 	return false;
@@ -83,7 +84,8 @@ static char thread_state(const struct ibmock_visit *visit, uint64_t state)
 	int fd = -1;
 
 	if (peer && peer->home->pid_namespace && peer->home->pid_namespace == ibmock_home->pid_namespace) {
-		snprintf(path, sizeof(path), "/proc/%d/task/%u/stat", peer->home->pid, load_relaxed(&visit->tid));
+		snprintf(path, sizeof(path), "/proc/%d/task/%u/stat", peer->home->pid,
+			 load_relaxed(&visit->tid));
 		fd = open(path, O_RDONLY | O_CLOEXEC);
 	}
 	ibmock_peer_put(peer);
@@ -102,7 +104,8 @@ static void await(struct ibmock_visit *visit, uint64_t state, uint32_t copying)
 {
 	uint64_t deadline = now_ns() + UNKNOWN_PATIENCE_NS;
 
-	for (unsigned int round = 0; !over(visit, state) && (!copying || atomic_load(&visit->copying) == copying);
+	for (unsigned int round = 0;
+	     !over(visit, state) && (!copying || atomic_load(&visit->copying) == copying);
 	     ibmock_backoff(&round)) {
 		char letter;
 
@@ -131,9 +134,11 @@ static void call_off(struct ibmock_visit *visit)
 
 void ibmock_visits_revoke_key(uint32_t key)
 {
-	for (struct ibmock_visit *visit = ibmock_home->visits; visit < ibmock_home->visits + IBMOCK_VISITS; visit++) {
+	for (struct ibmock_visit *visit = ibmock_home->visits; visit < ibmock_home->visits + IBMOCK_VISITS;
+	     visit++) {
 		uint64_t state = atomic_load(&visit->state);
-		uint32_t copying = visitor_of(state) ? revoke_visit(visit) : 0, used = atomic_load(&visit->key);
+		uint32_t copying = visitor_of(state) ? revoke_visit(visit) : 0,
+			 used = atomic_load(&visit->key);
 
 		if (copying && (!used || used == key)) {
 			call_off(visit);
@@ -144,7 +149,8 @@ void ibmock_visits_revoke_key(uint32_t key)
 
 void ibmock_visits_revoke_qp(uint32_t qpn)
 {
-	for (struct ibmock_visit *visit = ibmock_home->visits; visit < ibmock_home->visits + IBMOCK_VISITS; visit++) {
+	for (struct ibmock_visit *visit = ibmock_home->visits; visit < ibmock_home->visits + IBMOCK_VISITS;
+	     visit++) {
 		uint64_t state = atomic_load(&visit->state);
 		uint32_t visited = atomic_load(&visit->qpn);
 

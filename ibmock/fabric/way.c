@@ -57,8 +57,8 @@ static void close_all(const int *fds, size_t count)
 static void answer(uint32_t slot)
 {
 	struct sockaddr_un address;
-	int fds[] = { open("/proc/self/mem", O_RDWR | O_CLOEXEC), socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
-		      box_address(slot, &address) };
+	int fds[] = { open("/proc/self/mem", O_RDWR | O_CLOEXEC),
+		      socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), box_address(slot, &address) };
 	struct letter letter;
 	struct cmsghdr *rights;
 
@@ -81,7 +81,8 @@ void ibmock_memory_serve(void)
 {
 	for (uint32_t word = 0; word < ARRAY_SIZE(ibmock_home->memory_wanted); word++)
 		if (atomic_load(&ibmock_home->memory_wanted[word]))
-			for (uint64_t bits = atomic_exchange(&ibmock_home->memory_wanted[word], 0); bits; bits &= bits - 1)
+			for (uint64_t bits = atomic_exchange(&ibmock_home->memory_wanted[word], 0); bits;
+			     bits &= bits - 1)
 				answer(word * 64 + __builtin_ctzll(bits));
 }
 
@@ -113,7 +114,8 @@ static void ask(struct ibmock_peer *peer)
 
 	unlink(address.sun_path);
 	if (fds[0] < 0 || fds[1] < 0 || bind(fds[0], (struct sockaddr *)&address, sizeof(address))) {
-		ibmock_warn("cannot ask process %s for access to its memory: %s", peer->home->name, strerror(errno));
+		ibmock_warn("cannot ask process %s for access to its memory: %s", peer->home->name,
+			    strerror(errno));
 	} else {
 		atomic_fetch_or(&peer->home->memory_wanted[slot / 64], 1ULL << slot % 64);
 		ibmock_member_wake(peer->id);
@@ -126,7 +128,8 @@ static void ask(struct ibmock_peer *peer)
 static bool kernel_allows(const struct ibmock_peer *peer)
 {
 	uint32_t id = 0;
-	struct iovec local = { &id, sizeof(id) }, remote = { (void *)(uintptr_t)peer->home->address, sizeof(id) };
+	struct iovec local = { &id, sizeof(id) },
+		     remote = { (void *)(uintptr_t)peer->home->address, sizeof(id) };
 
 	return peer->home->pid_namespace == ibmock_home->pid_namespace &&
 	       process_vm_readv(peer->home->pid, &local, 1, &remote, 1, 0) == sizeof(id) && id == peer->id;
@@ -153,7 +156,8 @@ bool ibmock_memory_file_intact(const struct ibmock_peer *peer)
 
 void ibmock_memory_close(struct ibmock_peer *peer)
 {
-	if (atomic_exchange(&peer->way, IBMOCK_WAY_UNKNOWN) == IBMOCK_WAY_FILE && ibmock_memory_file_intact(peer))
+	if (atomic_exchange(&peer->way, IBMOCK_WAY_UNKNOWN) == IBMOCK_WAY_FILE &&
+	    ibmock_memory_file_intact(peer))
 		close(peer->memory_fd);
 }
 

@@ -17,20 +17,22 @@ static int check_global(const struct ibmock_hca *hca, const struct ibv_global_ro
 	const union ibv_gid *source;
 
 	if (grh->sgid_index >= hca->profile->port.gid_tbl_len)
-		return ibmock_refuse(EINVAL, "%s: sgid_index %u is past the %d entries of %s", call, grh->sgid_index,
-				     hca->profile->port.gid_tbl_len, hca->ibv.name);
+		return ibmock_refuse(EINVAL, "%s: sgid_index %u is past the %d entries of %s", call,
+				     grh->sgid_index, hca->profile->port.gid_tbl_len, hca->ibv.name);
 	source = &hca->shared->gids[grh->sgid_index].gid;
 	if (ibmock_gid_empty(source))
-		return ibmock_refuse(ENODATA, "%s: GID %u of %s is empty", call, grh->sgid_index, hca->ibv.name);
+		return ibmock_refuse(ENODATA, "%s: GID %u of %s is empty", call, grh->sgid_index,
+				     hca->ibv.name);
 	if (hca->shared->kind == IBMOCK_ROCE && !ibmock_gid_multicast(&grh->dgid) &&
 	    ibmock_gid_is_ipv4(source) != ibmock_gid_is_ipv4(&grh->dgid))
-		return ibmock_refuse(EINVAL, "%s: one of GID %u and the destination GID is IPv4, the other IPv6", call,
-				     grh->sgid_index);
+		return ibmock_refuse(EINVAL,
+				     "%s: one of GID %u and the destination GID is IPv4, the other IPv6",
+				     call, grh->sgid_index);
 	return 0;
 }
 
-int ibmock_address_init(struct ibmock_address *address, struct ibmock_hca *hca, const struct ibv_ah_attr *attr,
-			const char *call)
+int ibmock_address_init(struct ibmock_address *address, struct ibmock_hca *hca,
+			const struct ibv_ah_attr *attr, const char *call)
 {
 	int err;
 
@@ -93,9 +95,13 @@ void ibmock_grh_build(void *grh, const struct ibmock_hca *from, const struct ibv
 
 	length = align_up(length, 4) + TRANSPORT_HEADERS + (roce ? UDP_SIZE : 0);
 	if (roce && ibmock_gid_is_ipv4(source)) {
-		struct iphdr ip = { .version = 4, .ihl = sizeof(ip) / 4, .tos = to->grh.traffic_class,
-				    .tot_len = htobe16(length + sizeof(ip)), .frag_off = htobe16(IP_DF),
-				    .ttl = to->grh.hop_limit, .protocol = IPPROTO_UDP };
+		struct iphdr ip = { .version = 4,
+				    .ihl = sizeof(ip) / 4,
+				    .tos = to->grh.traffic_class,
+				    .tot_len = htobe16(length + sizeof(ip)),
+				    .frag_off = htobe16(IP_DF),
+				    .ttl = to->grh.hop_limit,
+				    .protocol = IPPROTO_UDP };
 
 		memcpy(&ip.saddr, &source->raw[12], sizeof(ip.saddr));
 		memcpy(&ip.daddr, &to->grh.dgid.raw[12], sizeof(ip.daddr));
@@ -103,11 +109,14 @@ void ibmock_grh_build(void *grh, const struct ibmock_hca *from, const struct ibv
 		memset(grh, 0, IPV4_AT);
 		memcpy((char *)grh + IPV4_AT, &ip, sizeof(ip));
 	} else {
-		struct ibv_grh header = {
-			.version_tclass_flow = htobe32(6U << 28 | to->grh.traffic_class << 20 |
-						       (to->grh.flow_label & 0xfffff)),
-			.paylen = htobe16(length), .next_hdr = roce ? IPPROTO_UDP : NEXT_HEADER_IBA,
-			.hop_limit = to->grh.hop_limit, .sgid = *source, .dgid = to->grh.dgid };
+		struct ibv_grh header = { .version_tclass_flow =
+						  htobe32(6U << 28 | to->grh.traffic_class << 20 |
+							  (to->grh.flow_label & 0xfffff)),
+					  .paylen = htobe16(length),
+					  .next_hdr = roce ? IPPROTO_UDP : NEXT_HEADER_IBA,
+					  .hop_limit = to->grh.hop_limit,
+					  .sgid = *source,
+					  .dgid = to->grh.dgid };
 
 		memcpy(grh, &header, sizeof(header));
 	}
@@ -119,7 +128,8 @@ static union ibv_gid gid_of_ipv4(__be32 address)
 }
 
 /* The entry that a reply comes from: the one addressed, or for a group any of the right family. */
-static int reply_index(const struct ibmock_hca *hca, const union ibv_gid *addressed, const union ibv_gid *sender)
+static int reply_index(const struct ibmock_hca *hca, const union ibv_gid *addressed,
+		       const union ibv_gid *sender)
 {
 	for (int i = 0; ibmock_gid_multicast(addressed) && i < IBMOCK_MAX_GIDS; i++)
 		if (ibmock_gid_is_ipv4(&hca->shared->gids[i].gid) == ibmock_gid_is_ipv4(sender))
@@ -127,15 +137,17 @@ static int reply_index(const struct ibmock_hca *hca, const union ibv_gid *addres
 	return ibmock_gid_index(hca->index, addressed);
 }
 
-int ibmock_address_from_wc(struct ibmock_hca *hca, const struct ibv_wc *wc, const void *grh, struct ibv_ah_attr *attr)
+int ibmock_address_from_wc(struct ibmock_hca *hca, const struct ibv_wc *wc, const void *grh,
+			   struct ibv_ah_attr *attr)
 {
 	struct ibv_grh header;
 	struct iphdr ip;
 	uint32_t flow;
 	int index;
 
-	*attr = (struct ibv_ah_attr){ .dlid = wc->slid, .sl = wc->sl, .src_path_bits = wc->dlid_path_bits,
-				      .port_num = 1 };
+	*attr = (struct ibv_ah_attr){
+		.dlid = wc->slid, .sl = wc->sl, .src_path_bits = wc->dlid_path_bits, .port_num = 1
+	};
 	if (!(wc->wc_flags & IBV_WC_GRH))
 		return 0;
 	memcpy(&header, grh, sizeof(header));
@@ -150,7 +162,10 @@ int ibmock_address_from_wc(struct ibmock_hca *hca, const struct ibv_wc *wc, cons
 	if (index < 0)
 		return ibmock_refuse(ENOENT, "the GRH is not addressed to a GID of %s", hca->ibv.name);
 	attr->is_global = 1;
-	attr->grh = (struct ibv_global_route){ .dgid = header.sgid, .flow_label = flow & 0xfffff,
-					       .sgid_index = index, .hop_limit = 0xff, .traffic_class = flow >> 20 };
+	attr->grh = (struct ibv_global_route){ .dgid = header.sgid,
+					       .flow_label = flow & 0xfffff,
+					       .sgid_index = index,
+					       .hop_limit = 0xff,
+					       .traffic_class = flow >> 20 };
 	return 0;
 }

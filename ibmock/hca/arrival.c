@@ -81,7 +81,8 @@ static enum ibmock_wait no_receive(struct ibmock_guest *guest, struct ibmock_sha
 	return IBMOCK_WAIT_RNR;
 }
 
-static void publish(struct ibmock_guest *guest, const struct ibmock_claim *claim, const struct message *message)
+static void publish(struct ibmock_guest *guest, const struct ibmock_claim *claim,
+		    const struct message *message)
 {
 	uint32_t size = message->arrival.size;
 
@@ -106,7 +107,8 @@ static bool complete_here(const struct ibmock_guest *guest, const struct message
 	if (bound)
 		ibmock_receive_taken(owner, &message->arrival, message->payload, message->hold);
 	else
-		completed = ibmock_receive_datagram(owner, &message->arrival, message->payload, message->hold);
+		completed =
+			ibmock_receive_datagram(owner, &message->arrival, message->payload, message->hold);
 	ibmock_unlock(&owner->recv_cq->lock);
 	return completed;
 }
@@ -139,8 +141,8 @@ static enum ibmock_wait arrive_unbound(struct ibmock_guest *guest, struct ibmock
 	return likely(credited) ? IBMOCK_WAIT_NONE : no_receive(guest, rq);
 }
 
-static void note_unlanded(struct ibmock_guest *guest, const struct ibmock_claim *claim, const struct iovec *to,
-			  int count)
+static void note_unlanded(struct ibmock_guest *guest, const struct ibmock_claim *claim,
+			  const struct iovec *to, int count)
 {
 	struct ibmock_unlanded *unlanded = &guest->qp->unlanded;
 
@@ -161,8 +163,10 @@ bool ibmock_guest_overlaps(struct ibmock_guest *guest, const struct iovec *remot
 		uint64_t start = (uintptr_t)remote[i].iov_base;
 
 		if (start < unlanded->high && start + remote[i].iov_len > unlanded->low) {
-			struct ibmock_inbox *inbox = ibmock_at(guest->host, atomic_load(&ibmock_guest_cq(guest)->inbox));
-			uint32_t head = load_acquire(&inbox->head) >> 32, tail = load_relaxed(&inbox->tail) >> 32;
+			struct ibmock_inbox *inbox =
+				ibmock_at(guest->host, atomic_load(&ibmock_guest_cq(guest)->inbox));
+			uint32_t head = load_acquire(&inbox->head) >> 32,
+				 tail = load_relaxed(&inbox->tail) >> 32;
 
 			if (unlanded->position - head - 1 < tail - head)
 				return true;
@@ -187,7 +191,8 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 
 	arrival->id = offer->id;
 	if (!range)
-		error = ibmock_receive_check(guest->host, pd, offer->sge, offer->count, arrival->length, to, &count);
+		error = ibmock_receive_check(guest->host, pd, offer->sge, offer->count, arrival->length, to,
+					     &count);
 	if (unlikely(arrival->wc_flags & IBV_WC_WITH_INV) && !error &&
 	    !(window = ibmock_mw_invalidable(guest->host, arrival->imm, guest->target, true)))
 		error = IBMOCK_ERR_RECV_ACCESS;
@@ -203,8 +208,9 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 			arrival->size = 0;
 	}
 	if (!arrival->size && !error) {
-		wait = range ? ibmock_guest_copy(guest, range, 1, guest->work->rkey) :
-			       ibmock_guest_copy(guest, to, count, count == 1 ? offer->sge->lkey * !!offer->sge->length : 0);
+		wait = range ? ibmock_guest_copy(guest, range, 1, guest->work->rkey)
+			     : ibmock_guest_copy(guest, to, count,
+						 count == 1 ? offer->sge->lkey * !!offer->sge->length : 0);
 		if (wait)
 			return wait;
 	}
@@ -226,7 +232,8 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 	return IBMOCK_WAIT_NONE;
 }
 
-static enum ibmock_wait take(struct ibmock_guest *guest, struct ibmock_shared_rq *rq, struct ibmock_offer *offer)
+static enum ibmock_wait take(struct ibmock_guest *guest, struct ibmock_shared_rq *rq,
+			     struct ibmock_offer *offer)
 {
 	do {
 		int err = ibmock_rq_peek(guest->host, rq, offer);
@@ -240,11 +247,12 @@ static enum ibmock_wait take(struct ibmock_guest *guest, struct ibmock_shared_rq
 	return IBMOCK_WAIT_NONE;
 }
 
-static enum ibmock_wait arrive_bound(struct ibmock_guest *guest, struct ibmock_shared_rq *rq, struct message *message,
-				     const struct iovec *range)
+static enum ibmock_wait arrive_bound(struct ibmock_guest *guest, struct ibmock_shared_rq *rq,
+				     struct message *message, const struct iovec *range)
 {
 	struct ibmock_qp *qp = guest->qp;
-	struct ibmock_offer fresh, *offer = unlikely(qp->taken) && qp->taken_from == guest->tag ? qp->taken : &fresh;
+	struct ibmock_offer fresh,
+		*offer = unlikely(qp->taken) && qp->taken_from == guest->tag ? qp->taken : &fresh;
 	enum ibmock_wait wait = offer == &fresh ? take(guest, rq, offer) : IBMOCK_WAIT_NONE;
 
 	if (wait)
@@ -254,7 +262,8 @@ static enum ibmock_wait arrive_bound(struct ibmock_guest *guest, struct ibmock_s
 		if (!qp->taken)
 			qp->taken = malloc(sizeof(*qp->taken));
 		if (qp->taken && offer == &fresh)
-			memcpy(qp->taken, offer, offsetof(struct ibmock_offer, sge) + offer->count * sizeof(*offer->sge));
+			memcpy(qp->taken, offer,
+			       offsetof(struct ibmock_offer, sge) + offer->count * sizeof(*offer->sge));
 		qp->taken_from = guest->tag;
 		return wait;
 	}
@@ -270,6 +279,6 @@ enum ibmock_wait ibmock_guest_arrive(struct ibmock_guest *guest, const struct io
 	struct message message;
 
 	describe(guest, &message, range);
-	return load_relaxed(&rq->cells) ? arrive_bound(guest, rq, &message, range) :
-					  arrive_unbound(guest, rq, &message, range);
+	return load_relaxed(&rq->cells) ? arrive_bound(guest, rq, &message, range)
+					: arrive_unbound(guest, rq, &message, range);
 }

@@ -1,3 +1,13 @@
 ibmock_libcore_a_SOURCES += ibmock/hca/tap.c ibmock/hca/tap.h
 ibmock_libcore_a_SOURCES += ibmock/hca/inject.c ibmock/hca/inject_call.c ibmock/hca/inject_event.c
 ibmock_libcore_a_SOURCES += ibmock/hca/inject_route.c ibmock/hca/injector.h
+ibmock_libcore_a_SOURCES += ibmock/hca/address.c ibmock/hca/arrival.c ibmock/hca/completer.c
+ibmock_libcore_a_SOURCES += ibmock/hca/context.c ibmock/hca/cq.c ibmock/hca/cq.h ibmock/hca/events.c
+ibmock_libcore_a_SOURCES += ibmock/hca/hca.h ibmock/hca/held.c ibmock/hca/inbox.c ibmock/hca/inject.h
+ibmock_libcore_a_SOURCES += ibmock/hca/join.c ibmock/hca/key.c ibmock/hca/modify.c ibmock/hca/mr.c
+ibmock_libcore_a_SOURCES += ibmock/hca/mr.h ibmock/hca/mw.c ibmock/hca/pd.c ibmock/hca/post.c
+ibmock_libcore_a_SOURCES += ibmock/hca/qp.c ibmock/hca/qp.h ibmock/hca/queue.c ibmock/hca/receiver.c
+ibmock_libcore_a_SOURCES += ibmock/hca/requester.c ibmock/hca/responder.c ibmock/hca/route.c
+ibmock_libcore_a_SOURCES += ibmock/hca/rq.c ibmock/hca/rq.h ibmock/hca/send.h ibmock/hca/shared.h
+ibmock_libcore_a_SOURCES += ibmock/hca/srq.c ibmock/hca/tables.c ibmock/hca/tables.h ibmock/hca/teardown.c
+ibmock_libcore_a_SOURCES += ibmock/hca/visitor.h

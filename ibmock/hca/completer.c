@@ -23,9 +23,10 @@ void ibmock_cq_fail(struct ibmock_cq *cq)
 		return;
 	cq->failed = true;
 	store_relaxed(&cq->unusual, true);
-	ibmock_events_raise(&to_context(cq->ibv.context)->events,
-			    (struct ibv_async_event){ .event_type = IBV_EVENT_CQ_ERR, .element.cq = &cq->ibv },
-			    &cq->owned.events);
+	ibmock_events_raise(
+		&to_context(cq->ibv.context)->events,
+		(struct ibv_async_event){ .event_type = IBV_EVENT_CQ_ERR, .element.cq = &cq->ibv },
+		&cq->owned.events);
 	ibmock_notify(ibmock_home, &cq->shared->notice, IBMOCK_CQ_FAILED);
 }
 
@@ -35,7 +36,8 @@ static void retire(const struct ibmock_cqe *cqe)
 	struct ibmock_qp *qp = cqe->qp;
 
 	if (!cqe->receive) {
-		store_release(&qp->shared->sends_polled, load_relaxed(&qp->shared->sends_polled) + cqe->frees);
+		store_release(&qp->shared->sends_polled,
+			      load_relaxed(&qp->shared->sends_polled) + cqe->frees);
 		return;
 	}
 	store_release(&ibmock_recv_at(qp->rq, cqe->frees)->state, IBMOCK_RECV_FREE);
@@ -55,7 +57,8 @@ static void drop_first(struct ibmock_cq *cq)
 
 static void announce(struct ibmock_cq *cq, const struct ibmock_cqe *cqe, uint32_t armed)
 {
-	if (!(armed & IBMOCK_ARMED) && !(armed & IBMOCK_ARMED_SOLICITED && (cqe->solicited || cqe->wc.status)))
+	if (!(armed & IBMOCK_ARMED) &&
+	    !(armed & IBMOCK_ARMED_SOLICITED && (cqe->solicited || cqe->wc.status)))
 		return;
 	atomic_fetch_and(&cq->shared->armed, IBMOCK_WATCHED);
 	ibmock_events_raise(&to_channel(cq->ibv.channel)->events,

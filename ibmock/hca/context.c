@@ -122,21 +122,23 @@ int ibmock_own(struct ibv_context *ibv, enum ibmock_object kind, struct ibmock_o
 	if (!limit)
 		return ibmock_decline(EOPNOTSUPP, "%s has no %ss", hca->ibv.name, ibmock_object_names[kind]);
 	if (hca->objects[kind] >= limit)
-		return ibmock_refuse(ENOMEM, "%s: this process has the device's limit of %u %ss", hca->ibv.name,
-				     limit, ibmock_object_names[kind]);
+		return ibmock_refuse(ENOMEM, "%s: this process has the device's limit of %u %ss",
+				     hca->ibv.name, limit, ibmock_object_names[kind]);
 	hca->objects[kind]++;
 	owned->generation = ibmock_generation;
 	list_append(&context->owned[kind], &owned->link);
 	return 0;
 }
 
-void *ibmock_object_new(struct ibv_context *context, enum ibmock_object kind, size_t size, size_t owned_at, int *err)
+void *ibmock_object_new(struct ibv_context *context, enum ibmock_object kind, size_t size, size_t owned_at,
+			int *err)
 {
 	char *object = aligned_alloc(64, align_up(size, 64));
 
 	*err = ENOMEM;
 	if (object)
-		*err = ibmock_own(context, kind, (struct ibmock_owned *)((char *)memset(object, 0, size) + owned_at));
+		*err = ibmock_own(context, kind,
+				  (struct ibmock_owned *)((char *)memset(object, 0, size) + owned_at));
 	if (!*err)
 		return object;
 	free(object);
@@ -159,5 +161,6 @@ int ibmock_unused(enum ibmock_object kind, const struct ibmock_owned *owned)
 
 int ibmock_refuse_inherited(const char *call)
 {
-	return ibmock_refuse(EINVAL, "%s: the object was made before fork(), and belongs to the parent", call);
+	return ibmock_refuse(EINVAL, "%s: the object was made before fork(), and belongs to the parent",
+			     call);
 }

@@ -5,7 +5,7 @@
 
 #include "hca/qp.h"
 
-#define KNOWN_WC_FLAGS                                               \
+#define KNOWN_WC_FLAGS                                                 \
 	(IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | \
 	 IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 #define KNOWN_FLAGS (IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN)
@@ -33,7 +33,8 @@ int ibmock_channel_destroy(struct ibmock_channel *channel)
 	if (channel->generation != ibmock_generation)
 		return 0;
 	if (channel->ibv.refcnt)
-		return ibmock_refuse(EBUSY, "ibv_destroy_comp_channel: %d CQs still use it", channel->ibv.refcnt);
+		return ibmock_refuse(EBUSY, "ibv_destroy_comp_channel: %d CQs still use it",
+				     channel->ibv.refcnt);
 	ibmock_events_fini(&channel->events);
 	free(channel);
 	return 0;
@@ -72,7 +73,8 @@ static int check_size(struct ibv_context *context, int64_t entries, const char *
 	int most = to_context(context)->hca->profile->device.max_cqe;
 
 	if (entries < 1 || entries > most)
-		return ibmock_refuse(EINVAL, "%s: cqe is %ld, and must be from 1 to max_cqe (%d)", call, entries, most);
+		return ibmock_refuse(EINVAL, "%s: cqe is %ld, and must be from 1 to max_cqe (%d)", call,
+				     entries, most);
 	return 0;
 }
 
@@ -81,7 +83,8 @@ static int check(struct ibv_context *context, const struct ibv_cq_init_attr_ex *
 	if (attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD))
 		return ibmock_refuse(EINVAL, "ibv_create_cq: unknown comp_mask %#x", attr->comp_mask);
 	if (attr->wc_flags & ~(uint64_t)KNOWN_WC_FLAGS || flags & ~KNOWN_FLAGS)
-		return ibmock_decline(EOPNOTSUPP, "ibv_create_cq: wc_flags %#lx with flags %#x are not supported",
+		return ibmock_decline(EOPNOTSUPP,
+				      "ibv_create_cq: wc_flags %#lx with flags %#x are not supported",
 				      attr->wc_flags, flags);
 	if (attr->comp_vector >= IBMOCK_COMP_VECTORS)
 		return ibmock_refuse(EINVAL, "ibv_create_cq: comp_vector is %d, and num_comp_vectors %d",
@@ -101,7 +104,8 @@ static void discard(struct ibmock_cq *cq)
 	free(cq);
 }
 
-int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr, struct ibmock_cq **made)
+int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
+		     struct ibmock_cq **made)
 {
 	uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
 	int err = check(context, attr, flags);
@@ -109,15 +113,19 @@ int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
 
 	if (!cq)
 		return err;
-	cq->ibv = (struct ibv_cq){ .context = context, .channel = attr->channel, .cq_context = attr->cq_context,
-				   .cqe = (int)attr->cqe, .mutex = PTHREAD_MUTEX_INITIALIZER,
+	cq->ibv = (struct ibv_cq){ .context = context,
+				   .channel = attr->channel,
+				   .cq_context = attr->cq_context,
+				   .cqe = (int)attr->cqe,
+				   .mutex = PTHREAD_MUTEX_INITIALIZER,
 				   .cond = PTHREAD_COND_INITIALIZER };
 	cq->capacity = attr->cqe;
 	/* One more, where an entry is filled in before it is known to fit. */
 	cq->ring = malloc((cq->capacity + 1) * sizeof(*cq->ring));
 	cq->shared = ibmock_heap_alloc(sizeof(*cq->shared));
 	if (!cq->ring || !cq->shared) {
-		err = ibmock_refuse(ENOMEM, "ibv_create_cq: %s", cq->ring ? ibmock_reason() : "out of memory");
+		err = ibmock_refuse(ENOMEM, "ibv_create_cq: %s",
+				    cq->ring ? ibmock_reason() : "out of memory");
 		discard(cq);
 		return err;
 	}
@@ -147,7 +155,8 @@ static int resize(struct ibmock_cq *cq, uint32_t entries, struct ibmock_cqe **ri
 		return ibmock_refuse(ENOMEM, "ibv_resize_cq: %s", ibmock_reason());
 	count = load_relaxed(&cq->count);
 	if (count > entries)
-		return ibmock_refuse(EINVAL, "ibv_resize_cq: it holds %u completions, more than %u", count, entries);
+		return ibmock_refuse(EINVAL, "ibv_resize_cq: it holds %u completions, more than %u", count,
+				     entries);
 	for (uint32_t i = 0; i < count; i++)
 		(*ring)[i] = old[(cq->first + i) % (cq->capacity + 1)];
 	cq->ring = *ring;

@@ -43,7 +43,7 @@ struct ibmock_cq {
 	struct ibmock_cqe *ring;
 	uint32_t first, capacity;
 	struct ibmock_inbox *inbox; /* NULL until a QP receives through it */
-	uint64_t head;              /* this process's copy of the inbox's */
+	uint64_t head;		    /* this process's copy of the inbox's */
 	struct list retired;
 	struct list held;
 	uint64_t appended, release_at; /* completions so far; the count at which a held one is due */
@@ -53,7 +53,7 @@ struct ibmock_cq {
 	struct ibmock_lock batch_lock; /* from ibv_start_poll() to ibv_end_poll() */
 	struct ibmock_cqe current;
 	_Atomic uint32_t unacked; /* completion events */
-	struct list receivers;    /* in the list of CQs that have an inbox */
+	struct list receivers;	  /* in the list of CQs that have an inbox */
 	struct ibmock_listener listener;
 	struct ibmock_timer timer;
 };
@@ -61,12 +61,16 @@ struct ibmock_cq {
 #define to_cq(cq) container_of(cq, struct ibmock_cq, ibv)
 #define to_channel(channel) container_of(channel, struct ibmock_channel, ibv)
 
-enum ibmock_cq_notice { IBMOCK_CQ_LOOK = BIT(0), IBMOCK_CQ_FAILED = BIT(1) };
+enum ibmock_cq_notice {
+	IBMOCK_CQ_LOOK = BIT(0),
+	IBMOCK_CQ_FAILED = BIT(1)
+};
 
 /* cq.c */
 int ibmock_channel_create(struct ibv_context *context, struct ibmock_channel **channel);
 int ibmock_channel_destroy(struct ibmock_channel *channel);
-int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr, struct ibmock_cq **cq);
+int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
+		     struct ibmock_cq **cq);
 int ibmock_cq_resize(struct ibmock_cq *cq, int entries);
 int ibmock_cq_destroy(struct ibmock_cq *cq);
 /* Gives it an inbox, for a QP that will receive through it. */
@@ -137,7 +141,8 @@ struct ibmock_claim {
 /* Claims a slot with room for a payload of this size; false if there is none now. */
 bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, uint32_t size,
 			struct ibmock_claim *claim);
-void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq, const struct ibmock_claim *claim);
+void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq,
+			  const struct ibmock_claim *claim);
 /* Has the owner's service thread take what has arrived. */
 void ibmock_inbox_nudge(struct ibmock_home *host, struct ibmock_shared_cq *cq);
 

@@ -43,7 +43,8 @@ static void ring(struct ibmock_events *events)
 	eventfd_write(events->fd, 1);
 }
 
-void ibmock_events_raise(struct ibmock_events *events, struct ibv_async_event event, _Atomic uint32_t *unacked)
+void ibmock_events_raise(struct ibmock_events *events, struct ibv_async_event event,
+			 _Atomic uint32_t *unacked)
 {
 	struct pending *pending = malloc(sizeof(*pending));
 
@@ -116,7 +117,8 @@ void ibmock_events_ack(_Atomic uint32_t *unacked, unsigned int count)
 	atomic_fetch_sub(unacked, count);
 }
 
-void ibmock_events_retire(struct ibv_context *context, struct ibmock_events *events, _Atomic uint32_t *unacked)
+void ibmock_events_retire(struct ibv_context *context, struct ibmock_events *events,
+			  _Atomic uint32_t *unacked)
 {
 	for (unsigned int round = 0;;) {
 		int32_t left;
@@ -126,8 +128,9 @@ void ibmock_events_retire(struct ibv_context *context, struct ibmock_events *eve
 		if (left <= 0 || to_context(context)->closing)
 			return;
 		if (round == WARN_AFTER_ROUNDS)
-			ibmock_warn("destroying a CQ, QP or SRQ waits until the program acknowledges %d event%s", left,
-				    left == 1 ? "" : "s");
+			ibmock_warn(
+				"destroying a CQ, QP or SRQ waits until the program acknowledges %d event%s",
+				left, left == 1 ? "" : "s");
 		ibmock_control_unlock();
 		ibmock_backoff(&round);
 		ibmock_control_lock();
@@ -136,7 +139,8 @@ void ibmock_events_retire(struct ibv_context *context, struct ibmock_events *eve
 
 void ibmock_hca_event(struct ibmock_hca *hca, enum ibv_event_type type)
 {
-	struct ibv_async_event event = { .event_type = type, .element.port_num = type != IBV_EVENT_DEVICE_FATAL };
+	struct ibv_async_event event = { .event_type = type,
+					 .element.port_num = type != IBV_EVENT_DEVICE_FATAL };
 
 	list_for_each(context, &hca->contexts, struct ibmock_context, link)
 		ibmock_events_raise(&context->events, event, NULL);

@@ -10,7 +10,16 @@
 
 /* Unless a comment says otherwise, functions in hca/ that make, change or destroy need the control lock. */
 
-enum ibmock_object { IBMOCK_PD, IBMOCK_MR, IBMOCK_MW, IBMOCK_AH, IBMOCK_CQ, IBMOCK_SRQ, IBMOCK_QP, IBMOCK_OBJECTS };
+enum ibmock_object {
+	IBMOCK_PD,
+	IBMOCK_MR,
+	IBMOCK_MW,
+	IBMOCK_AH,
+	IBMOCK_CQ,
+	IBMOCK_SRQ,
+	IBMOCK_QP,
+	IBMOCK_OBJECTS
+};
 
 #define IBMOCK_COMP_VECTORS 4
 
@@ -48,15 +57,15 @@ struct ibmock_context {
 struct ibmock_owned {
 	struct list link;
 	uint32_t generation;
-	unsigned int users;      /* objects that depend on it */
+	unsigned int users;	 /* objects that depend on it */
 	_Atomic uint32_t events; /* asynchronous events that the program has read and not acknowledged */
 };
 
 struct ibmock_pd {
 	struct ibv_pd ibv;
 	struct ibmock_owned owned;
-	uint32_t id;                /* a parent domain has its PD's */
-	struct ibmock_pd *inner;    /* of a parent domain */
+	uint32_t id;		 /* a parent domain has its PD's */
+	struct ibmock_pd *inner; /* of a parent domain */
 	struct ibmock_td *td;
 };
 
@@ -103,7 +112,8 @@ int ibmock_context_ready(struct ibmock_context *context);
 /* Allocates a zeroed object of this type, which has a member `owned`, and owns it; NULL with *err set. */
 #define ibmock_new(type, context, kind, err) \
 	((type *)ibmock_object_new(context, kind, sizeof(type), offsetof(type, owned), err))
-void *ibmock_object_new(struct ibv_context *context, enum ibmock_object kind, size_t size, size_t owned_at, int *err);
+void *ibmock_object_new(struct ibv_context *context, enum ibmock_object kind, size_t size, size_t owned_at,
+			int *err);
 /* Counts an object against the device's limit, or fails with ENOMEM. */
 int ibmock_own(struct ibv_context *context, enum ibmock_object kind, struct ibmock_owned *owned);
 void ibmock_disown(struct ibv_context *context, enum ibmock_object kind, struct ibmock_owned *owned);
@@ -124,7 +134,8 @@ int ibmock_refuse_inherited(const char *call);
 int ibmock_events_init(struct ibmock_events *events);
 void ibmock_events_fini(struct ibmock_events *events);
 /* unacked, if not NULL, counts the event when it is read, and identifies it to ibmock_events_retire(). */
-void ibmock_events_raise(struct ibmock_events *events, struct ibv_async_event event, _Atomic uint32_t *unacked);
+void ibmock_events_raise(struct ibmock_events *events, struct ibv_async_event event,
+			 _Atomic uint32_t *unacked);
 /* Blocks as the descriptor does, so not under a lock. */
 int ibmock_events_read(struct ibmock_events *events, struct ibv_async_event *event);
 void ibmock_events_ack(_Atomic uint32_t *unacked, unsigned int count);
@@ -132,24 +143,28 @@ void ibmock_events_ack(_Atomic uint32_t *unacked, unsigned int count);
  * Removes an object's unread events and, unless its context is being closed, waits until the program
  * has acknowledged the others. The control lock is released meanwhile.
  */
-void ibmock_events_retire(struct ibv_context *context, struct ibmock_events *events, _Atomic uint32_t *unacked);
+void ibmock_events_retire(struct ibv_context *context, struct ibmock_events *events,
+			  _Atomic uint32_t *unacked);
 /* Raises a port or device event in each of this process's contexts on the device. */
 void ibmock_hca_event(struct ibmock_hca *hca, enum ibv_event_type type);
 
 /* pd.c */
-int ibmock_pd_alloc(struct ibv_context *context, struct ibmock_pd *inner, struct ibmock_td *td, struct ibmock_pd **pd);
+int ibmock_pd_alloc(struct ibv_context *context, struct ibmock_pd *inner, struct ibmock_td *td,
+		    struct ibmock_pd **pd);
 /* A forked child may use its parent's PD, which then becomes one of its own. */
 int ibmock_pd_ready(struct ibmock_pd *pd);
 int ibmock_pd_free(struct ibmock_pd *pd);
 
 /* address.c */
-int ibmock_address_init(struct ibmock_address *address, struct ibmock_hca *hca, const struct ibv_ah_attr *attr,
-			const char *call);
+int ibmock_address_init(struct ibmock_address *address, struct ibmock_hca *hca,
+			const struct ibv_ah_attr *attr, const char *call);
 int ibmock_ah_create(struct ibmock_pd *pd, const struct ibv_ah_attr *attr, struct ibmock_ah **ah);
 int ibmock_ah_destroy(struct ibmock_ah *ah);
 /* The 40 bytes that a UD receiver finds before a payload of this length. No lock. */
-void ibmock_grh_build(void *grh, const struct ibmock_hca *from, const struct ibv_ah_attr *to, uint32_t length);
+void ibmock_grh_build(void *grh, const struct ibmock_hca *from, const struct ibv_ah_attr *to,
+		      uint32_t length);
 /* The way back to the sender of a datagram. No lock. */
-int ibmock_address_from_wc(struct ibmock_hca *hca, const struct ibv_wc *wc, const void *grh, struct ibv_ah_attr *attr);
+int ibmock_address_from_wc(struct ibmock_hca *hca, const struct ibv_wc *wc, const void *grh,
+			   struct ibv_ah_attr *attr);
 
 #endif

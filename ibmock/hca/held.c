@@ -33,7 +33,8 @@ bool ibmock_held_keep(struct ibmock_cq *cq, const struct ibmock_cqe *cqe, const 
 		ibmock_cq_append(cq, &copy);
 		return true;
 	}
-	*held = (struct ibmock_held){ .cqe = *cqe, .release_at = NEVER,
+	*held = (struct ibmock_held){ .cqe = *cqe,
+				      .release_at = NEVER,
 				      .ordered = in_order(cqe) && !(delayed && hold->illegal) };
 	if (delayed) {
 		held->due_ns = now_ns() + hold->delay_us * NS_PER_US;

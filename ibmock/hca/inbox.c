@@ -50,8 +50,9 @@ static void deliver(struct ibmock_cq *cq, struct ibmock_inbox *inbox, const stru
 	uint32_t size = slot->arrival.size;
 
 	ibmock_receive_slot(cq, slot,
-			    size <= IBMOCK_SLOT_INLINE ? slot->payload :
-							 stage_at(inbox, slot->stage_end - align_up(size, 64)));
+			    size <= IBMOCK_SLOT_INLINE
+				    ? slot->payload
+				    : stage_at(inbox, slot->stage_end - align_up(size, 64)));
 }
 
 static void free_inbox(struct ibmock_inbox *inbox)
@@ -67,13 +68,15 @@ static void free_retired(struct retired *retired)
 	free(retired);
 }
 
-/* Takes one arrival from the oldest inbox that has one. A slot that is taken gets the sequence after its own. */
+/* Takes one arrival from the oldest inbox that has one. A slot that is taken gets the sequence after its own.
+ */
 static bool take_retired(struct ibmock_cq *cq)
 {
 	struct ibmock_slot *found = NULL;
 	struct ibmock_inbox *inbox = NULL;
 
-	/* Newest first: what a sender published before that is in view by the time the older ones are read. */
+	/* Newest first: what a sender published before that is in view by the time the older ones are read.
+	 */
 	for (struct list *at = cq->retired.prev; at != &cq->retired; at = at->prev) {
 		struct retired *retired = container_of(at, struct retired, link);
 
@@ -193,7 +196,8 @@ int ibmock_inbox_replace(struct ibmock_cq *cq, uint32_t entries)
 	uint32_t room = min_u64(entries, MOST_SLOTS), slots = round_up_pow2(max_u64(room, 4));
 	uint32_t stage_size = min_u64(max_u64(slots * 4096UL, LEAST_STAGE), MOST_STAGE);
 	struct retired *retired = cq->inbox ? malloc(sizeof(*retired)) : NULL;
-	struct ibmock_inbox *inbox = cq->inbox && !retired ? NULL : ibmock_heap_alloc(size_of(slots, stage_size));
+	struct ibmock_inbox *inbox =
+		cq->inbox && !retired ? NULL : ibmock_heap_alloc(size_of(slots, stage_size));
 
 	if (!inbox) {
 		free(retired);
@@ -258,7 +262,8 @@ bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, u
 	return true;
 }
 
-void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq, const struct ibmock_claim *claim)
+void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq,
+			  const struct ibmock_claim *claim)
 {
 	struct ibmock_inbox *inbox = claim->inbox;
 	const struct ibmock_arrival *arrival = &claim->slot->arrival;

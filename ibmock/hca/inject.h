@@ -37,9 +37,9 @@ struct ibmock_fate {
 	bool duplicate;
 	bool rnr;
 	bool corrupt;
-	uint32_t bit;               /* to flip, modulo the packet's payload */
-	uint64_t delay_ns;          /* from when the request was posted */
-	uint32_t scatter_us;        /* for a write: its end lands this long before its start */
+	uint32_t bit;		    /* to flip, modulo the packet's payload */
+	uint64_t delay_ns;	    /* from when the request was posted */
+	uint32_t scatter_us;	    /* for a write: its end lands this long before its start */
 	struct ibmock_hold reorder; /* for UD and SRD: later datagrams may overtake this one */
 };
 
@@ -50,8 +50,8 @@ struct ibmock_fate {
  * zeroed, is what happens to the next. A rule that changes a port may end the run early with no fate;
  * the caller looks at the route again after every fate.
  */
-uint32_t ibmock_inject_packets(struct ibmock_qp *qp, const struct ibmock_work *work, const struct ibmock_run *run,
-			       struct ibmock_fate *fate);
+uint32_t ibmock_inject_packets(struct ibmock_qp *qp, const struct ibmock_work *work,
+			       const struct ibmock_run *run, struct ibmock_fate *fate);
 /* Whether the request's send completion, or the receive completion that it causes, is held back. */
 void ibmock_inject_completion(struct ibmock_qp *qp, const struct ibmock_work *work, bool receive,
 			      struct ibmock_hold *hold);
@@ -72,7 +72,8 @@ bool ibmock_inject_qpn_reuse(struct ibmock_hca *hca);
 extern _Atomic uint32_t ibmock_inject_calm_epoch;
 int ibmock_inject_call_slow(const char *call, int device);
 
-/* The errno value with which this call, such as "ibv_reg_mr", fails now, or 0. device may be IBMOCK_NO_DEVICE. */
+/* The errno value with which this call, such as "ibv_reg_mr", fails now, or 0. device may be
+ * IBMOCK_NO_DEVICE. */
 static inline int ibmock_inject_call(const char *call, int device)
 {
 	if (likely(load_relaxed(&ibmock_inject_calm_epoch) == load_relaxed(&ibmock_fabric->epoch)))

@@ -124,8 +124,7 @@ static void strike_qps(struct occurrence *event, struct ibmock_context *context)
 {
 	const struct ibmock_rule *rule = &event->entry->rule;
 
-	list_for_each(qp, &context->owned[IBMOCK_QP], struct ibmock_qp, owned.link)
-	{
+	list_for_each(qp, &context->owned[IBMOCK_QP], struct ibmock_qp, owned.link) {
 		if (ibmock_inherited(&qp->owned))
 			continue;
 		if (event->effect == IBMOCK_FAIL_DEVICE) {
@@ -151,8 +150,8 @@ static void strike_device(struct occurrence *event, struct ibmock_hca *hca)
 		return;
 	if (event->effect >= IBMOCK_TELL_PORT) {
 		note(event, hca);
-		list_for_each(context, &hca->contexts, struct ibmock_context, link) context->fatal |=
-			event->effect == IBMOCK_FAIL_DEVICE;
+		list_for_each(context, &hca->contexts, struct ibmock_context, link)
+			context->fatal |= event->effect == IBMOCK_FAIL_DEVICE;
 		ibmock_hca_event(hca, event->type);
 	}
 	if (event->effect < IBMOCK_TELL_PORT || event->effect == IBMOCK_FAIL_DEVICE)

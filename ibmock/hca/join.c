@@ -15,7 +15,8 @@ static atomic_bool joined;
 
 static void choose_name(char name[IBMOCK_NAME_SIZE])
 {
-	static const char *const ranks[] = { "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID" };
+	static const char *const ranks[] = { "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+					     "SLURM_PROCID" };
 	const char *given = ibmock_config.name;
 	uint32_t arrival;
 	bool in_job = ibmock_job_join(&arrival);
@@ -25,7 +26,8 @@ static void choose_name(char name[IBMOCK_NAME_SIZE])
 	if (given && *given)
 		snprintf(name, IBMOCK_NAME_SIZE, "%s", given);
 	else
-		snprintf(name, IBMOCK_NAME_SIZE, "%u", in_job ? arrival : atomic_fetch_add(&ibmock_fabric->arrivals, 1));
+		snprintf(name, IBMOCK_NAME_SIZE, "%u",
+			 in_job ? arrival : atomic_fetch_add(&ibmock_fabric->arrivals, 1));
 }
 
 static void init_hca(struct ibmock_hca *hca, unsigned int index)

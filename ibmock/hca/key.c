@@ -50,7 +50,8 @@ int ibmock_key_alloc(uint32_t *key, struct ibmock_key **entry)
 		keys.oldest_free = record_of(index)->next_free;
 		keys.free_count--;
 	} else {
-		int err = keys.used % IBMOCK_KEYS_PER_CHUNK ? 0 : add_chunk(keys.used / IBMOCK_KEYS_PER_CHUNK);
+		int err =
+			keys.used % IBMOCK_KEYS_PER_CHUNK ? 0 : add_chunk(keys.used / IBMOCK_KEYS_PER_CHUNK);
 
 		if (err)
 			return err;
@@ -112,7 +113,8 @@ void ibmock_keys_forget(void)
 
 static const char *right_name(uint32_t access)
 {
-	static const char *const names[] = { "LOCAL_WRITE", "REMOTE_WRITE", "REMOTE_READ", "REMOTE_ATOMIC", "MW_BIND" };
+	static const char *const names[] = { "LOCAL_WRITE", "REMOTE_WRITE", "REMOTE_READ", "REMOTE_ATOMIC",
+					     "MW_BIND" };
 
 	return names[__builtin_ctz(access | IBV_ACCESS_MW_BIND)];
 }
@@ -130,11 +132,14 @@ void ibmock_key_explain(const struct ibmock_home *home, const struct ibv_sge *ra
 	else if (entry->window && !(use.access & IBMOCK_REMOTE_ACCESS))
 		ibmock_reason_set("lkey %#x is the key of a memory window", key);
 	else if (entry->window == IBV_MW_TYPE_2 && entry->qpn != use.qpn)
-		ibmock_reason_set("rkey %#x is a window bound through QP %u, not QP %u", key, entry->qpn, use.qpn);
+		ibmock_reason_set("rkey %#x is a window bound through QP %u, not QP %u", key, entry->qpn,
+				  use.qpn);
 	else if (use.access & ~entry->access)
-		ibmock_reason_set("%s %#x lacks IBV_ACCESS_%s", kind, key, right_name(use.access & ~entry->access));
+		ibmock_reason_set("%s %#x lacks IBV_ACCESS_%s", kind, key,
+				  right_name(use.access & ~entry->access));
 	else
-		ibmock_reason_set("%s %#x covers %#lx to %#lx (%lu bytes), and %#lx to %#lx (%u bytes) is asked for",
-				  kind, key, entry->iova, entry->iova + entry->length, entry->length, range->addr,
-				  range->addr + range->length, range->length);
+		ibmock_reason_set(
+			"%s %#x covers %#lx to %#lx (%lu bytes), and %#lx to %#lx (%u bytes) is asked for",
+			kind, key, entry->iova, entry->iova + entry->length, entry->length, range->addr,
+			range->addr + range->length, range->length);
 }

@@ -52,8 +52,11 @@ static const struct field {
 	size_t offset, size;
 	uint32_t least, most;
 } fields[] = {
-#define FIELD(flag, member, least, most) \
-	{ Q(flag), "IBV_QP_" #flag, offsetof(struct ibv_qp_attr, member), sizeof(((struct ibv_qp_attr *)NULL)->member), least, most }
+#define FIELD(flag, member, least, most)                                          \
+	{                                                                         \
+		Q(flag), "IBV_QP_" #flag, offsetof(struct ibv_qp_attr, member),   \
+			sizeof(((struct ibv_qp_attr *)NULL)->member), least, most \
+	}
 	FIELD(STATE, qp_state, 0, IBV_QPS_ERR),
 	FIELD(CUR_STATE, cur_qp_state, 0, IBV_QPS_ERR),
 	FIELD(EN_SQD_ASYNC_NOTIFY, en_sqd_async_notify, 0, UINT8_MAX),
@@ -79,7 +82,8 @@ static const struct field {
 #undef FIELD
 };
 
-#define refuse(format, ...) ibmock_refuse(EINVAL, "ibv_modify_qp: QP %u: " format, qp->ibv.qp_num, ##__VA_ARGS__)
+#define refuse(format, ...) \
+	ibmock_refuse(EINVAL, "ibv_modify_qp: QP %u: " format, qp->ibv.qp_num, ##__VA_ARGS__)
 
 static const char *names_of(int mask, char text[512])
 {
@@ -95,7 +99,8 @@ static const char *names_of(int mask, char text[512])
 	return text;
 }
 
-static int check_transition(const struct ibmock_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to, int mask)
+static int check_transition(const struct ibmock_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to,
+			    int mask)
 {
 	const char *type = ibmock_transport_names[qp->transport];
 	int required = 0, allowed = 0;
@@ -108,13 +113,14 @@ static int check_transition(const struct ibmock_qp *qp, enum ibv_qp_state from, 
 		}
 	}
 	if (!allowed)
-		return refuse("%s cannot go from %s to %s", type, ibmock_state_name(from), ibmock_state_name(to));
+		return refuse("%s cannot go from %s to %s", type, ibmock_state_name(from),
+			      ibmock_state_name(to));
 	if (required & ~mask)
-		return refuse("%s from %s to %s needs %s", type, ibmock_state_name(from), ibmock_state_name(to),
-			      names_of(required & ~mask, text));
+		return refuse("%s from %s to %s needs %s", type, ibmock_state_name(from),
+			      ibmock_state_name(to), names_of(required & ~mask, text));
 	if (mask & ~allowed)
-		return refuse("%s from %s to %s does not take %s", type, ibmock_state_name(from), ibmock_state_name(to),
-			      names_of(mask & ~allowed, text));
+		return refuse("%s from %s to %s does not take %s", type, ibmock_state_name(from),
+			      ibmock_state_name(to), names_of(mask & ~allowed, text));
 	if (from == IBV_QPS_SQD && to == IBV_QPS_SQD && qp->draining)
 		return ibmock_refuse(EBUSY, "ibv_modify_qp: QP %u has not drained yet", qp->ibv.qp_num);
 	return 0;
@@ -160,9 +166,14 @@ static void publish(struct ibmock_qp *qp)
 void ibmock_qp_defaults(struct ibmock_qp *qp)
 {
 	/* EFA's firmware decides these. */
-	static const struct ibv_qp_attr srd = { .qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
-						.max_rd_atomic = 1, .max_dest_rd_atomic = 1, .min_rnr_timer = 12,
-						.timeout = 16, .retry_cnt = 7, .rnr_retry = 7 };
+	static const struct ibv_qp_attr srd = { .qp_access_flags =
+							IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+						.max_rd_atomic = 1,
+						.max_dest_rd_atomic = 1,
+						.min_rnr_timer = 12,
+						.timeout = 16,
+						.retry_cnt = 7,
+						.rnr_retry = 7 };
 	struct ibv_qp_cap cap = qp->attr.cap;
 
 	qp->attr = qp->transport == IBMOCK_SRD ? srd : (struct ibv_qp_attr){ 0 };
@@ -177,7 +188,8 @@ static void apply(struct ibmock_qp *qp, const struct ibv_qp_attr *attr, int mask
 {
 	for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++)
 		if (mask & field->bit)
-			memcpy((char *)&qp->attr + field->offset, (const char *)attr + field->offset, field->size);
+			memcpy((char *)&qp->attr + field->offset, (const char *)attr + field->offset,
+			       field->size);
 	if (mask & Q(PATH_MTU))
 		qp->mtu_shift = 7 + attr->path_mtu;
 	if (mask & Q(SQ_PSN))
@@ -200,13 +212,14 @@ static void move(struct ibmock_qp *qp, uint32_t from, enum ibv_qp_state to)
 
 static int modify(struct ibmock_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
-	enum ibv_qp_state from = atomic_load(&qp->shared->state), to = mask & Q(STATE) ? attr->qp_state : from;
+	enum ibv_qp_state from = atomic_load(&qp->shared->state),
+			  to = mask & Q(STATE) ? attr->qp_state : from;
 	struct ibmock_address address = qp->address;
 	int err;
 
 	if (mask & Q(CUR_STATE) && attr->cur_qp_state != from)
-		return refuse("cur_qp_state is %s, but the QP is in %s", ibmock_state_name(attr->cur_qp_state),
-			      ibmock_state_name(from));
+		return refuse("cur_qp_state is %s, but the QP is in %s",
+			      ibmock_state_name(attr->cur_qp_state), ibmock_state_name(from));
 	if ((err = check_transition(qp, from, to, mask)) || (err = check_values(qp, attr, mask)) ||
 	    (mask & Q(AV) && (err = ibmock_address_init(&address, qp->hca, &attr->ah_attr, "ibv_modify_qp"))))
 		return err;

@@ -24,14 +24,17 @@ static int check(const char *call, struct ibmock_pd *pd, void *start, size_t len
 	if (access & ~(offered | 0x3ffU))
 		return ibmock_refuse(EINVAL, "%s: unknown access flags %#x", call, access & ~offered);
 	if (access & ~offered)
-		return ibmock_decline(EOPNOTSUPP, "%s: access flags %#x are not supported", call, access & ~offered);
+		return ibmock_decline(EOPNOTSUPP, "%s: access flags %#x are not supported", call,
+				      access & ~offered);
 	if (access & CHANGING_ACCESS && !(access & IBV_ACCESS_LOCAL_WRITE))
-		return ibmock_refuse(EINVAL, "%s: remote write or atomic access needs IBV_ACCESS_LOCAL_WRITE", call);
-	if (!length || length > device->max_mr_size || (uintptr_t)start + length < length || iova + length - 1 < iova)
+		return ibmock_refuse(EINVAL, "%s: remote write or atomic access needs IBV_ACCESS_LOCAL_WRITE",
+				     call);
+	if (!length || length > device->max_mr_size || (uintptr_t)start + length < length ||
+	    iova + length - 1 < iova)
 		return ibmock_refuse(EINVAL, "%s: cannot register %zu bytes at %p", call, length, start);
 	if (!ibmock_memory_accessible(start, length, writable))
-		return ibmock_decline(EFAULT, "%s: the %zu bytes at %p are not all mapped for %s", call, length, start,
-				      writable ? "writing" : "reading");
+		return ibmock_decline(EFAULT, "%s: the %zu bytes at %p are not all mapped for %s", call,
+				      length, start, writable ? "writing" : "reading");
 	return 0;
 }
 
@@ -45,7 +48,10 @@ static void grant(struct ibmock_mr *mr, struct ibmock_pd *pd, void *start, size_
 	mr->access = access;
 	pd->owned.users++;
 	ibmock_key_grant(mr->entry, mr->ibv.lkey,
-			 &(struct ibmock_grant){ .pd = pd->id, .access = access, .iova = mr->iova, .length = length,
+			 &(struct ibmock_grant){ .pd = pd->id,
+						 .access = access,
+						 .iova = mr->iova,
+						 .length = length,
 						 .address = (uintptr_t)start });
 	ibmock_mr_publish(mr);
 }
@@ -95,8 +101,8 @@ int ibmock_mr_register(struct ibmock_pd *pd, void *start, size_t length, uint64_
 	return 0;
 }
 
-int ibmock_mr_reregister(struct ibmock_mr *mr, struct ibmock_pd *pd, void *start, size_t length, uint64_t iova,
-			 unsigned int access)
+int ibmock_mr_reregister(struct ibmock_mr *mr, struct ibmock_pd *pd, void *start, size_t length,
+			 uint64_t iova, unsigned int access)
 {
 	int err = check("ibv_rereg_mr", pd, start, length, iova, access);
 

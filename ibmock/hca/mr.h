@@ -64,13 +64,15 @@ static inline bool ibmock_key_resolve(const struct ibmock_home *home, const stru
 	const struct ibmock_key *entry = ibmock_key_entry(home, range->lkey);
 
 	if (likely(entry && atomic_load(&entry->key) == range->lkey)) {
-		uint64_t offset = range->addr - load_acquire(&entry->iova), length = load_acquire(&entry->length);
+		uint64_t offset = range->addr - load_acquire(&entry->iova),
+			 length = load_acquire(&entry->length);
 		uint32_t window = load_acquire(&entry->window);
 
 		found->iov_base = (void *)(uintptr_t)(load_acquire(&entry->address) + offset);
 		found->iov_len = range->length;
 		if (likely(offset <= length && range->length <= length - offset &&
-			   load_acquire(&entry->pd) == use.pd && !(use.access & ~load_acquire(&entry->access)) &&
+			   load_acquire(&entry->pd) == use.pd &&
+			   !(use.access & ~load_acquire(&entry->access)) &&
 			   (!window || ((use.access & IBMOCK_REMOTE_ACCESS) &&
 					(window == IBV_MW_TYPE_1 || load_acquire(&entry->qpn) == use.qpn))) &&
 			   load_relaxed(&entry->key) == range->lkey && range->lkey))
@@ -81,8 +83,8 @@ static inline bool ibmock_key_resolve(const struct ibmock_home *home, const stru
 }
 
 /* Resolves the entries that hold a list's first size bytes, which it must have. Returns how many, or -1. */
-static inline int ibmock_keys_resolve(const struct ibmock_home *home, const struct ibv_sge *sge, uint64_t size,
-				      struct ibmock_use use, struct iovec *found)
+static inline int ibmock_keys_resolve(const struct ibmock_home *home, const struct ibv_sge *sge,
+				      uint64_t size, struct ibmock_use use, struct iovec *found)
 {
 	int count = 0;
 
@@ -109,8 +111,8 @@ static inline uint64_t ibmock_sge_total(const struct ibv_sge *sge, unsigned int 
 int ibmock_mr_register(struct ibmock_pd *pd, void *start, size_t length, uint64_t iova, unsigned int access,
 		       struct ibmock_mr **mr);
 /* Leaves the region as it was if it fails. */
-int ibmock_mr_reregister(struct ibmock_mr *mr, struct ibmock_pd *pd, void *start, size_t length, uint64_t iova,
-			 unsigned int access);
+int ibmock_mr_reregister(struct ibmock_mr *mr, struct ibmock_pd *pd, void *start, size_t length,
+			 uint64_t iova, unsigned int access);
 int ibmock_mr_deregister(struct ibmock_mr *mr);
 
 /* mw.c */

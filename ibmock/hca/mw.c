@@ -24,7 +24,8 @@ static struct ibmock_owned *object_of(uint32_t key, bool window)
 {
 	void **object = ibmock_key_object(key);
 
-	return object && !load_relaxed(&ibmock_key_entry(ibmock_home, key)->window) == !window ? *object : NULL;
+	return object && !load_relaxed(&ibmock_key_entry(ibmock_home, key)->window) == !window ? *object
+											       : NULL;
 }
 
 void ibmock_mr_publish(struct ibmock_mr *mr)
@@ -112,7 +113,8 @@ static struct ibmock_mr *region_for(const struct ibmock_bind *bind, uint32_t pd,
 		return ibmock_because(NULL, "the region is zero-based");
 	offset = bind->address - mr->iova;
 	if (offset > mr->ibv.length || bind->length > mr->ibv.length - offset)
-		return ibmock_because(NULL, "the region covers %zu bytes at %#lx, and %lu at %#lx are asked for",
+		return ibmock_because(NULL,
+				      "the region covers %zu bytes at %#lx, and %lu at %#lx are asked for",
 				      mr->ibv.length, mr->iova, bind->length, bind->address);
 	*address = (uintptr_t)mr->ibv.addr + offset;
 	return mr;
@@ -123,8 +125,10 @@ static bool bind_window(const struct ibmock_bind *bind, const struct ibmock_shar
 	struct ibmock_owned *owned = object_of(bind->window, true);
 	struct ibmock_mw *mw = owned ? container_of(owned, struct ibmock_mw, owned) : NULL;
 	bool zero_based = bind->access & IBV_ACCESS_ZERO_BASED;
-	struct ibmock_grant grant = { .pd = qp->pd, .access = bind->access & IBMOCK_REMOTE_ACCESS,
-				      .qpn = qp->endpoint.qpn, .iova = zero_based ? 0 : bind->address,
+	struct ibmock_grant grant = { .pd = qp->pd,
+				      .access = bind->access & IBMOCK_REMOTE_ACCESS,
+				      .qpn = qp->endpoint.qpn,
+				      .iova = zero_based ? 0 : bind->address,
 				      .length = bind->length };
 	struct ibmock_mr *mr = NULL;
 
@@ -137,7 +141,8 @@ static bool bind_window(const struct ibmock_bind *bind, const struct ibmock_shar
 		return ibmock_because(false, "a type 1 window cannot be zero-based");
 	if (grant.window == IBV_MW_TYPE_2 && (atomic_load(&mw->entry->key) || !bind->length))
 		return ibmock_because(false, "a type 2 window %s",
-				      bind->length ? "must be invalidated before it is bound again" : "cannot be empty");
+				      bind->length ? "must be invalidated before it is bound again"
+						   : "cannot be empty");
 	if (bind->length && !(mr = region_for(bind, qp->pd, &grant.address)))
 		return false;
 	ibmock_key_kill(mw->entry);
@@ -167,7 +172,8 @@ struct ibmock_key *ibmock_mw_invalidable(const struct ibmock_home *home, uint32_
 	if (!key || !entry || atomic_load(&entry->key) != key)
 		return ibmock_because(NULL, "the key to invalidate, %#x, is not valid", key);
 	if (entry->window != IBV_MW_TYPE_2)
-		return ibmock_because(NULL, "the key to invalidate, %#x, is not that of a type 2 window", key);
+		return ibmock_because(NULL, "the key to invalidate, %#x, is not that of a type 2 window",
+				      key);
 	if (entry->pd != qp->pd || (remote && entry->qpn != qp->endpoint.qpn))
 		return ibmock_because(NULL, "the window to invalidate, %#x, belongs to another %s", key,
 				      entry->pd != qp->pd ? "PD" : "QP");

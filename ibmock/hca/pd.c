@@ -4,7 +4,8 @@
 
 #include "hca/hca.h"
 
-int ibmock_pd_alloc(struct ibv_context *context, struct ibmock_pd *inner, struct ibmock_td *td, struct ibmock_pd **made)
+int ibmock_pd_alloc(struct ibv_context *context, struct ibmock_pd *inner, struct ibmock_td *td,
+		    struct ibmock_pd **made)
 {
 	static uint32_t last_id;
 	int err = inner ? ibmock_pd_ready(inner) : 0;

@@ -8,12 +8,14 @@
 #define QPN_MASK 0xffffff
 #define USE_OWN_QKEY 0x80000000U
 
-#define refuse(err, format, ...) ibmock_refuse(err, "ibv_post_send: QP %u: " format, qp->ibv.qp_num, ##__VA_ARGS__)
+#define refuse(err, format, ...) \
+	ibmock_refuse(err, "ibv_post_send: QP %u: " format, qp->ibv.qp_num, ##__VA_ARGS__)
 
-static inline int read_target(const struct ibmock_qp *qp, const struct ibv_send_wr *wr, struct ibmock_work *work,
- enum ibmock_interface interface)
+static inline int read_target(const struct ibmock_qp *qp, const struct ibv_send_wr *wr,
+			      struct ibmock_work *work, enum ibmock_interface interface)
 {
-	const typeof(wr->wr.ud) *ud = interface == IBMOCK_BY_WR ? &((const struct ibmock_full_wr *)wr)->ud : &wr->wr.ud;
+	const typeof(wr->wr.ud) *ud =
+		interface == IBMOCK_BY_WR ? &((const struct ibmock_full_wr *)wr)->ud : &wr->wr.ud;
 
 	if (ibmock_connected(qp->transport)) {
 		work->address = &qp->address;
@@ -37,14 +39,19 @@ COLD static int read_bind(const struct ibmock_qp *qp, const struct ibv_send_wr *
 	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
 
 	if (!wr->bind_mw.mw || wr->bind_mw.mw->type != type)
-		return refuse(EINVAL, "a type 1 window is bound with ibv_bind_mw, and a type 2 window with a request");
+		return refuse(
+			EINVAL,
+			"a type 1 window is bound with ibv_bind_mw, and a type 2 window with a request");
 	if (info->mw_access_flags & ~(IBMOCK_REMOTE_ACCESS | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_LOCAL_WRITE))
 		return refuse(EINVAL, "a window cannot have the access flags %#x", info->mw_access_flags);
 	if (!info->mr && info->length)
 		return refuse(EINVAL, "the bind has a length and no region");
-	work->bind = (struct ibmock_bind){ .window = to_mw(wr->bind_mw.mw)->index << 8, .rkey = wr->bind_mw.rkey,
-					   .region = info->mr ? info->mr->lkey : 0, .access = info->mw_access_flags,
-					   .address = info->addr, .length = info->length };
+	work->bind = (struct ibmock_bind){ .window = to_mw(wr->bind_mw.mw)->index << 8,
+					   .rkey = wr->bind_mw.rkey,
+					   .region = info->mr ? info->mr->lkey : 0,
+					   .access = info->mw_access_flags,
+					   .address = info->addr,
+					   .length = info->length };
 	return 0;
 }
 
@@ -61,8 +68,8 @@ static inline void read_operands(const struct ibv_send_wr *wr, struct ibmock_wor
 	}
 }
 
-static inline int read_request(const struct ibmock_qp *qp, const struct ibv_send_wr *wr, struct ibmock_work *work,
-			       enum ibmock_interface interface)
+static inline int read_request(const struct ibmock_qp *qp, const struct ibv_send_wr *wr,
+			       struct ibmock_work *work, enum ibmock_interface interface)
 {
 	const struct ibmock_op *op = &ibmock_ops[min_u64((uint32_t)wr->opcode, IBMOCK_OPS - 1)];
 	uint32_t flags = wr->send_flags | (qp->signals_all ? IBV_SEND_SIGNALED : 0), count = wr->num_sge;
@@ -70,7 +77,8 @@ static inline int read_request(const struct ibmock_qp *qp, const struct ibv_send
 
 	if (unlikely(op->opcode != wr->opcode || !(op->transports & BIT(qp->transport)) ||
 		     (op->remote && qp->transport == IBMOCK_SRD && interface != IBMOCK_BY_WR)))
-		return refuse(EINVAL, "%s has no opcode %d", ibmock_transport_names[qp->transport], wr->opcode);
+		return refuse(EINVAL, "%s has no opcode %d", ibmock_transport_names[qp->transport],
+			      wr->opcode);
 	if (unlikely(flags & ~KNOWN_FLAGS))
 		return refuse(EINVAL, "send_flags %#x are not supported", flags & ~KNOWN_FLAGS);
 	if (unlikely(!(flags & IBV_SEND_SIGNALED) && qp->hca->profile->signals_all))
@@ -109,10 +117,11 @@ static inline int check_room(const struct ibmock_qp *qp, uint32_t count)
 		return refuse(EINVAL, "it is in %s, and sends need RTS", ibmock_state_name(state));
 	if (unlikely(load_relaxed(&shared->sends_posted) - load_acquire(&shared->sends_polled) + count >
 		     qp->attr.cap.max_send_wr))
-		return refuse(ENOMEM,
-			      "the send queue is full (max_send_wr %u); an entry is free once its completion, "
-			      "or a later one, has been polled",
-			      qp->attr.cap.max_send_wr);
+		return refuse(
+			ENOMEM,
+			"the send queue is full (max_send_wr %u); an entry is free once its completion, "
+			"or a later one, has been polled",
+			qp->attr.cap.max_send_wr);
 	return 0;
 }
 
@@ -164,10 +173,11 @@ int ibmock_post_recv(struct ibmock_qp *qp, struct ibv_recv_wr *wr, struct ibv_re
 	if (ibmock_inherited(&qp->owned) ||
 	    unlikely(qp->rq->is_srq || load_relaxed(&qp->shared->state) == IBV_QPS_RESET)) {
 		*bad = wr;
-		return ibmock_inherited(&qp->owned) ?
-			       ibmock_refuse_inherited("ibv_post_recv") :
-			       ibmock_refuse(EINVAL, "ibv_post_recv: QP %u %s", qp->ibv.qp_num,
-					     qp->rq->is_srq ? "takes its receives from an SRQ" : "is in RESET");
+		return ibmock_inherited(&qp->owned)
+			       ? ibmock_refuse_inherited("ibv_post_recv")
+			       : ibmock_refuse(EINVAL, "ibv_post_recv: QP %u %s", qp->ibv.qp_num,
+					       qp->rq->is_srq ? "takes its receives from an SRQ"
+							      : "is in RESET");
 	}
 	ibmock_lock(&qp->rq->lock);
 	err = ibmock_rq_post(qp->rq, wr, bad, "ibv_post_recv");
@@ -179,7 +189,9 @@ int ibmock_post_recv(struct ibmock_qp *qp, struct ibv_recv_wr *wr, struct ibv_re
 
 int ibmock_post_bind(struct ibmock_qp *qp, struct ibv_mw *mw, const struct ibv_mw_bind *bind)
 {
-	struct ibv_send_wr *bad, wr = { .wr_id = bind->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = bind->send_flags,
+	struct ibv_send_wr *bad, wr = { .wr_id = bind->wr_id,
+					.opcode = IBV_WR_BIND_MW,
+					.send_flags = bind->send_flags,
 					.bind_mw = { mw, ibv_inc_rkey(mw->rkey), bind->bind_info } };
 	int err = ibmock_post_send(qp, &wr, &bad, IBMOCK_BY_BIND);
 

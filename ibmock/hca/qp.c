@@ -13,7 +13,8 @@ struct ibmock_qp *_Atomic ibmock_qps[IBMOCK_MAX_QPNS];
 
 static uint32_t created;
 
-static const enum ibv_qp_type types[IBMOCK_TRANSPORTS] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_DRIVER };
+static const enum ibv_qp_type types[IBMOCK_TRANSPORTS] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD,
+							   IBV_QPT_DRIVER };
 
 static enum ibmock_transport transport_of(enum ibv_qp_type type)
 {
@@ -32,8 +33,10 @@ static int check_features(const struct ibmock_hca *hca, const struct ibv_qp_init
 	if (!(hca->profile->transports & BIT(transport)))
 		return ibmock_decline(EOPNOTSUPP, "ibv_create_qp: %s has no QPs of type %d", hca->ibv.name,
 				      attr->qp_type);
-	if (attr->comp_mask & ~KNOWN_MASK || (attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr->create_flags))
-		return ibmock_decline(EOPNOTSUPP, "ibv_create_qp: comp_mask %#x or create_flags ask for what %s lacks",
+	if (attr->comp_mask & ~KNOWN_MASK ||
+	    (attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr->create_flags))
+		return ibmock_decline(EOPNOTSUPP,
+				      "ibv_create_qp: comp_mask %#x or create_flags ask for what %s lacks",
 				      attr->comp_mask, hca->ibv.name);
 	for (unsigned int i = 0; i < IBMOCK_OPS; i++)
 		if (ibmock_ops[i].transports & BIT(transport))
@@ -48,10 +51,12 @@ static int check_objects(struct ibv_context *context, const struct ibv_qp_init_a
 {
 	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd || !attr->send_cq || !attr->recv_cq)
 		return ibmock_refuse(EINVAL, "ibv_create_qp: it needs a PD, a send CQ and a receive CQ");
-	if (attr->pd->context != context || attr->send_cq->context != context || attr->recv_cq->context != context ||
-	    (attr->srq && attr->srq->context != context))
-		return ibmock_refuse(EINVAL, "ibv_create_qp: the PD, the CQs and the SRQ must be of one context");
-	if (ibmock_inherited(&to_cq(attr->send_cq)->owned) || ibmock_inherited(&to_cq(attr->recv_cq)->owned) ||
+	if (attr->pd->context != context || attr->send_cq->context != context ||
+	    attr->recv_cq->context != context || (attr->srq && attr->srq->context != context))
+		return ibmock_refuse(EINVAL,
+				     "ibv_create_qp: the PD, the CQs and the SRQ must be of one context");
+	if (ibmock_inherited(&to_cq(attr->send_cq)->owned) ||
+	    ibmock_inherited(&to_cq(attr->recv_cq)->owned) ||
 	    (attr->srq && ibmock_inherited(&to_srq(attr->srq)->owned)))
 		return ibmock_refuse_inherited("ibv_create_qp");
 	return ibmock_pd_ready(to_pd(attr->pd));
@@ -74,8 +79,8 @@ static int check_sizes(const struct ibmock_profile *profile, const struct ibv_qp
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
 		if (sizes[i].asked > sizes[i].most) {
 			ibmock_log(i == ARRAY_SIZE(sizes) - 1 ? IBMOCK_LOG_INFO : IBMOCK_LOG_WARN,
-				   "ibv_create_qp: %s is %u, and the device's limit %u", sizes[i].name, sizes[i].asked,
-				   sizes[i].most);
+				   "ibv_create_qp: %s is %u, and the device's limit %u", sizes[i].name,
+				   sizes[i].asked, sizes[i].most);
 			return EINVAL;
 		}
 	}
@@ -101,18 +106,24 @@ static void go_on(struct ibmock_timer *timer)
 	ibmock_unlock(&qp->lock);
 }
 
-static void init_private(struct ibmock_qp *qp, struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr,
-			 const struct ibv_qp_cap *cap)
+static void init_private(struct ibmock_qp *qp, struct ibv_context *context,
+			 const struct ibv_qp_init_attr_ex *attr, const struct ibv_qp_cap *cap)
 {
-	qp->ibv = (struct ibv_qp){ .context = context, .qp_context = attr->qp_context, .pd = attr->pd,
-				   .send_cq = attr->send_cq, .recv_cq = attr->recv_cq, .srq = attr->srq,
-				   .qp_type = attr->qp_type, .mutex = PTHREAD_MUTEX_INITIALIZER,
+	qp->ibv = (struct ibv_qp){ .context = context,
+				   .qp_context = attr->qp_context,
+				   .pd = attr->pd,
+				   .send_cq = attr->send_cq,
+				   .recv_cq = attr->recv_cq,
+				   .srq = attr->srq,
+				   .qp_type = attr->qp_type,
+				   .mutex = PTHREAD_MUTEX_INITIALIZER,
 				   .cond = PTHREAD_COND_INITIALIZER };
 	qp->hca = to_context(context)->hca;
 	qp->send_cq = to_cq(attr->send_cq);
 	qp->recv_cq = to_cq(attr->recv_cq);
 	qp->rq = attr->srq ? &to_srq(attr->srq)->rq : &qp->own_rq;
-	qp->own_rq = (struct ibmock_rq){ .max_wr = cap->max_recv_wr, .room = cap->max_recv_wr,
+	qp->own_rq = (struct ibmock_rq){ .max_wr = cap->max_recv_wr,
+					 .room = cap->max_recv_wr,
 					 .max_sge = cap->max_recv_sge };
 	qp->transport = transport_of(attr->qp_type);
 	qp->pd = to_pd(attr->pd)->id;
@@ -120,7 +131,8 @@ static void init_private(struct ibmock_qp *qp, struct ibv_context *context, cons
 	qp->send_ops = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ? attr->send_ops_flags : 0;
 	qp->attr.cap = *cap;
 	qp->mtu_shift = qp->transport == IBMOCK_SRD ? SRD_MTU_SHIFT : LARGEST_MTU_SHIFT;
-	qp->max_send_size = qp->transport == IBMOCK_UD ? 1U << LARGEST_MTU_SHIFT : qp->hca->profile->max_send_size;
+	qp->max_send_size =
+		qp->transport == IBMOCK_UD ? 1U << LARGEST_MTU_SHIFT : qp->hca->profile->max_send_size;
 	list_init(&qp->queue);
 	list_init(&qp->loose);
 	qp->undelivered = &qp->queue;
@@ -145,7 +157,8 @@ static int init_shared(struct ibmock_qp *qp)
 	/* Arrivals for an earlier QP with the same number must not match. */
 	shared->incarnation = incarnation += 67;
 	ibmock_qp_defaults(qp);
-	return ibmock_qpn_publish(&shared->endpoint, qp->hca->profile->qpn_limit, ibmock_inject_qpn_reuse(qp->hca));
+	return ibmock_qpn_publish(&shared->endpoint, qp->hca->profile->qpn_limit,
+				  ibmock_inject_qpn_reuse(qp->hca));
 }
 
 static void use_objects(struct ibmock_qp *qp, int change)
@@ -179,7 +192,8 @@ int ibmock_qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *at
 	cap.max_recv_sge = attr->srq ? 0 : max_u64(cap.max_recv_sge, 1);
 	cap.max_recv_wr = attr->srq ? 0 : cap.max_recv_wr;
 	if ((err = check_features(hca, attr)) || (err = check_objects(context, attr)) ||
-	    (err = check_sizes(hca->profile, &cap)) || !(qp = ibmock_new(struct ibmock_qp, context, IBMOCK_QP, &err)))
+	    (err = check_sizes(hca->profile, &cap)) ||
+	    !(qp = ibmock_new(struct ibmock_qp, context, IBMOCK_QP, &err)))
 		return err;
 	init_private(qp, context, attr, &cap);
 	if (init_shared(qp)) {
@@ -206,15 +220,20 @@ void ibmock_qp_query(struct ibmock_qp *qp, struct ibv_qp_attr *attr, struct ibv_
 	attr->sq_psn = qp->psn;
 	attr->rq_psn = load_relaxed(&qp->shared->expected_psn) & IBMOCK_PSN_MASK;
 	ibmock_unlock(&qp->lock);
-	*init = (struct ibv_qp_init_attr){ .qp_context = qp->ibv.qp_context, .send_cq = qp->ibv.send_cq,
-					   .recv_cq = qp->ibv.recv_cq, .srq = qp->ibv.srq, .cap = attr->cap,
-					   .qp_type = qp->ibv.qp_type, .sq_sig_all = qp->signals_all };
+	*init = (struct ibv_qp_init_attr){ .qp_context = qp->ibv.qp_context,
+					   .send_cq = qp->ibv.send_cq,
+					   .recv_cq = qp->ibv.recv_cq,
+					   .srq = qp->ibv.srq,
+					   .cap = attr->cap,
+					   .qp_type = qp->ibv.qp_type,
+					   .sq_sig_all = qp->signals_all };
 }
 
 int ibmock_qp_destroy(struct ibmock_qp *qp)
 {
 	if (qp->transport == IBMOCK_UD && ibmock_groups_hold(qp->ibv.qp_num))
-		return ibmock_refuse(EBUSY, "ibv_destroy_qp: QP %u is attached to a multicast group", qp->ibv.qp_num);
+		return ibmock_refuse(EBUSY, "ibv_destroy_qp: QP %u is attached to a multicast group",
+				     qp->ibv.qp_num);
 	ibmock_lock(&qp->lock);
 	ibmock_qp_reset(qp);
 	ibmock_unlock(&qp->lock);

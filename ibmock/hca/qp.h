@@ -20,25 +20,25 @@ struct ibmock_damage {
 /* How far a work request has come. All zero at first. */
 struct ibmock_progress {
 	uint64_t posted_ns, due_ns;
-	uint32_t sent, answered; /* request and response packets that have passed the rules */
-	uint32_t placed;         /* bytes of a write or read that have landed */
-	uint32_t tail_placed;    /* where that has come to in the second half of a scattered write */
-	uint32_t member;         /* the place in the table of multicast attachments */
+	uint32_t sent, answered;	 /* request and response packets that have passed the rules */
+	uint32_t placed;		 /* bytes of a write or read that have landed */
+	uint32_t tail_placed;		 /* where that has come to in the second half of a scattered write */
+	uint32_t member;		 /* the place in the table of multicast attachments */
 	uint32_t attempt, reply_attempt; /* at the next packet of each, as the rules count */
-	uint32_t acknowledged;           /* packets that had passed at the last loss */
-	uint64_t stalled_ns;             /* since when the responder has had no room for it */
+	uint32_t acknowledged;		 /* packets that had passed at the last loss */
+	uint64_t stalled_ns;		 /* since when the responder has had no room for it */
 	uint32_t rnr_tries;
-	uint8_t retries;  /* since the last progress */
-	uint8_t wait;     /* enum ibmock_wait */
-	uint8_t error;    /* enum ibmock_error, kept until the request is the oldest */
-	uint8_t status;   /* of IBMOCK_ERR_INJECTED */
-	bool started;     /* it has its numbers in the flow */
-	bool delivered;   /* the responder has executed it */
-	bool finished;    /* it waits only for its turn to complete */
-	bool timing_out;  /* due_ns ends an acknowledgement timeout */
+	uint8_t retries;     /* since the last progress */
+	uint8_t wait;	     /* enum ibmock_wait */
+	uint8_t error;	     /* enum ibmock_error, kept until the request is the oldest */
+	uint8_t status;	     /* of IBMOCK_ERR_INJECTED */
+	bool started;	     /* it has its numbers in the flow */
+	bool delivered;	     /* the responder has executed it */
+	bool finished;	     /* it waits only for its turn to complete */
+	bool timing_out;     /* due_ns ends an acknowledgement timeout */
 	uint16_t overtakers; /* that a reordered datagram still waits for */
-	uint64_t result;  /* of an atomic operation */
-	char *reason;     /* of the error */
+	uint64_t result;     /* of an atomic operation */
+	char *reason;	     /* of the error */
 	struct ibmock_damage damage;
 };
 
@@ -63,7 +63,7 @@ struct ibmock_work {
 	/* Set when it starts. */
 	uint32_t psn;
 	uint32_t packets, replies; /* request packets; response packets, or 1 for an acknowledgement */
-	uint64_t index;            /* among the QP's work requests */
+	uint64_t index;		   /* among the QP's work requests */
 	uint64_t seq, reply_seq;   /* of its first request and reply packet in the QP's flows */
 
 	struct ibmock_progress *progress;
@@ -75,7 +75,7 @@ struct ibmock_kept {
 	struct ibmock_work work;
 	struct ibmock_progress progress;
 	struct ibmock_address address;
-	bool completed;      /* only the datagram is left, not the request */
+	bool completed;	      /* only the datagram is left, not the request */
 	struct ibv_sge sge[]; /* then inline data */
 };
 
@@ -85,10 +85,10 @@ struct ibmock_route {
 	uint64_t entry;
 	int asked, device; /* as the address has it, and as it is now */
 	enum ibmock_wait blocked;
-	char *lost; /* the name of the peer, if it has died */
-	struct ibmock_peer *peer;        /* NULL if the QP does not exist */
+	char *lost;			 /* the name of the peer, if it has died */
+	struct ibmock_peer *peer;	 /* NULL if the QP does not exist */
 	struct ibmock_shared_qp *target; /* to be read during a visit only */
-	struct ibmock_plan *plan;        /* inject.c's; NULL when no rule can touch this traffic */
+	struct ibmock_plan *plan;	 /* inject.c's; NULL when no rule can touch this traffic */
 };
 
 /* Small sends that may not have landed in the peer yet. */
@@ -128,17 +128,17 @@ struct ibmock_qp {
 	uint32_t mtu_shift, max_send_size;
 	uint32_t unsignaled; /* finished requests that the next completion will free */
 	uint64_t next_index, next_seq, next_reply_seq;
-	struct list queue;      /* kept requests, in order */
+	struct list queue;	  /* kept requests, in order */
 	struct list *undelivered; /* the first of those that the responder has not executed, or the head */
-	struct list loose;      /* those that others may overtake: SRD's, and reordered datagrams */
+	struct list loose;	  /* those that others may overtake: SRD's, and reordered datagrams */
 	struct ibmock_route route;
 	struct ibmock_unlanded unlanded;
 	struct ibmock_offer *taken; /* a receive of the peer's that is still to be completed */
-	uint32_t taken_from;        /* the tag of the peer QP at that time, or 0 */
-	void *fault_state; /* inject.c's */
-	bool flushed;      /* the move to the error state is complete */
+	uint32_t taken_from;	    /* the tag of the peer QP at that time, or 0 */
+	void *fault_state;	    /* inject.c's */
+	bool flushed;		    /* the move to the error state is complete */
 	bool announces_drain;
-	bool draining;     /* in SQD, with requests in progress */
+	bool draining; /* in SQD, with requests in progress */
 	struct ibv_qp_attr attr;
 	struct ibmock_address address;
 

@@ -13,13 +13,14 @@ COLD static void report(struct ibmock_qp *qp, const struct ibmock_work *work, st
 {
 	const struct ibmock_progress *progress = work->progress;
 	const struct ibmock_error_class *class = &ibmock_errors[progress->error];
-	enum ibv_wc_status status = progress->error == IBMOCK_ERR_INJECTED ? progress->status : class->requester;
+	enum ibv_wc_status status =
+		progress->error == IBMOCK_ERR_INJECTED ? progress->status : class->requester;
 
 	ibmock_cqe_fail(cqe, status, progress->error);
 	ibmock_qp_count(qp, progress->error == IBMOCK_ERR_FLUSH ? IBMOCK_FLUSHES : IBMOCK_ERRORS, 1);
 	if (progress->error != IBMOCK_ERR_FLUSH)
-		ibmock_warn_about(class, "QP %u: %s %#lx completes with %s: %s", qp->ibv.qp_num, work->op->name,
-				  work->wr_id, ibmock_status_name(status),
+		ibmock_warn_about(class, "QP %u: %s %#lx completes with %s: %s", qp->ibv.qp_num,
+				  work->op->name, work->wr_id, ibmock_status_name(status),
 				  progress->reason ? progress->reason : class->name);
 }
 
@@ -35,7 +36,9 @@ static inline void complete(struct ibmock_qp *qp, const struct ibmock_work *work
 	ibmock_lock(&cq->lock);
 	cqe = ibmock_cq_begin(cq);
 	*cqe = (struct ibmock_cqe){
-		.wc = { .wr_id = work->wr_id, .opcode = work->op->wc_opcode, .byte_len = work->length,
+		.wc = { .wr_id = work->wr_id,
+			.opcode = work->op->wc_opcode,
+			.byte_len = work->length,
 			.qp_num = qp->ibv.qp_num },
 		.qp = qp,
 		.frees = qp->unsignaled,
@@ -102,7 +105,8 @@ static inline void finish(struct ibmock_qp *qp, struct ibmock_work *work, struct
 		flush_after_error(qp);
 }
 
-/* A copy that takes over what progress owns. With snapshot it has the payload too, as an inline request does. */
+/* A copy that takes over what progress owns. With snapshot it has the payload too, as an inline request does.
+ */
 static struct ibmock_kept *copy_of(struct ibmock_qp *qp, const struct ibmock_work *work, bool snapshot)
 {
 	struct iovec buffers[IBMOCK_MAX_SGE];
@@ -181,7 +185,8 @@ static void acknowledge_before(struct ibmock_qp *qp, struct ibmock_kept *kept)
 
 	if (kept->work.op->kind == IBMOCK_OP_LOCAL || (error && !ibmock_errors[error].nak))
 		return;
-	for (struct list *at = kept->link.prev; at != &qp->queue && !kept_at(at)->progress.finished; at = at->prev)
+	for (struct list *at = kept->link.prev; at != &qp->queue && !kept_at(at)->progress.finished;
+	     at = at->prev)
 		kept_at(at)->progress.finished = true;
 }
 
@@ -209,7 +214,8 @@ static bool send_next(struct ibmock_qp *qp)
 	return true;
 }
 
-/* Completes what has finished at the head of the queue. The first that has not may lack only its acknowledgement. */
+/* Completes what has finished at the head of the queue. The first that has not may lack only its
+ * acknowledgement. */
 static void retire_head(struct ibmock_qp *qp)
 {
 	while (!list_empty(&qp->queue)) {
@@ -230,7 +236,8 @@ static void show_wait(struct ibmock_qp *qp)
 	struct list *waiting = list_empty(&qp->queue) ? &qp->loose : &qp->queue;
 	const struct ibmock_kept *first = list_empty(waiting) ? NULL : kept_at(waiting->next);
 
-	store_relaxed(&qp->shared->wait, first && !first->completed ? first->progress.wait : IBMOCK_WAIT_NONE);
+	store_relaxed(&qp->shared->wait,
+		      first && !first->completed ? first->progress.wait : IBMOCK_WAIT_NONE);
 	if (qp->draining && (!first || first->completed || !first->progress.started)) {
 		qp->draining = false;
 		if (qp->announces_drain)

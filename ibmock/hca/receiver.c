@@ -17,8 +17,9 @@ COLD static void report(struct ibmock_qp *qp, struct ibmock_cqe *cqe, enum ibmoc
 	ibmock_cqe_fail(cqe, class->responder, error);
 	count(qp, error == IBMOCK_ERR_FLUSH ? IBMOCK_FLUSHES : IBMOCK_ERRORS, 1);
 	if (error != IBMOCK_ERR_FLUSH)
-		ibmock_warn_about(&class->responder, "QP %u: receive %#lx completes with %s: %s", qp->ibv.qp_num, cqe->wc.wr_id,
-			    ibmock_status_name(class->responder), ibmock_reason());
+		ibmock_warn_about(&class->responder, "QP %u: receive %#lx completes with %s: %s",
+				  qp->ibv.qp_num, cqe->wc.wr_id, ibmock_status_name(class->responder),
+				  ibmock_reason());
 }
 
 static inline void complete(struct ibmock_qp *qp, uint32_t id, const struct ibmock_arrival *arrival,
@@ -30,11 +31,19 @@ static inline void complete(struct ibmock_qp *qp, uint32_t id, const struct ibmo
 
 	*cqe = (struct ibmock_cqe){
 		.wc = { .wr_id = recv->wr_id,
-			.opcode = arrival->flags & IBMOCK_SLOT_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
-			.byte_len = arrival->length, .imm_data = arrival->imm, .qp_num = qp->ibv.qp_num,
-			.src_qp = arrival->src_qp, .wc_flags = arrival->wc_flags, .slid = arrival->slid,
+			.opcode =
+				arrival->flags & IBMOCK_SLOT_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+			.byte_len = arrival->length,
+			.imm_data = arrival->imm,
+			.qp_num = qp->ibv.qp_num,
+			.src_qp = arrival->src_qp,
+			.wc_flags = arrival->wc_flags,
+			.slid = arrival->slid,
 			.sl = arrival->sl },
-		.qp = qp, .time_ns = time_ns, .frees = id, .receive = true,
+		.qp = qp,
+		.time_ns = time_ns,
+		.frees = id,
+		.receive = true,
 		.solicited = arrival->flags & IBMOCK_SLOT_SOLICITED,
 	};
 	store_relaxed(&recv->state, IBMOCK_RECV_DONE);
@@ -46,15 +55,16 @@ static inline void complete(struct ibmock_qp *qp, uint32_t id, const struct ibmo
 }
 
 enum ibmock_error ibmock_receive_check(const struct ibmock_home *home, uint32_t pd, const struct ibv_sge *sge,
-				       uint32_t sge_count, uint64_t length, struct iovec *found, int *found_count)
+				       uint32_t sge_count, uint64_t length, struct iovec *found,
+				       int *found_count)
 {
 	uint64_t room = ibmock_sge_total(sge, sge_count);
 
 	if (unlikely(length > room))
-		return ibmock_because(IBMOCK_ERR_RECV_LENGTH, "the message needs %lu bytes, and the receive has %lu",
-				      length, room);
-	*found_count = ibmock_keys_resolve(home, sge, length,
-					   (struct ibmock_use){ .pd = pd, .access = IBV_ACCESS_LOCAL_WRITE }, found);
+		return ibmock_because(IBMOCK_ERR_RECV_LENGTH,
+				      "the message needs %lu bytes, and the receive has %lu", length, room);
+	*found_count = ibmock_keys_resolve(
+		home, sge, length, (struct ibmock_use){ .pd = pd, .access = IBV_ACCESS_LOCAL_WRITE }, found);
 	return likely(*found_count >= 0) ? IBMOCK_OK : IBMOCK_ERR_RECV_PROTECTION;
 }
 
@@ -71,15 +81,15 @@ static void scatter_carefully(const struct iovec *to, size_t skip, const char *f
 }
 
 /* The payload is the last size bytes of the message; a GRH that was not sent is left as it is. */
-static inline enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t length, const struct iovec *payload,
-				     uint32_t size)
+static inline enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t length,
+				     const struct iovec *payload, uint32_t size)
 {
 	const struct ibmock_recv *recv = ibmock_recv_at(qp->rq, id);
 	struct iovec to[IBMOCK_MAX_SGE];
 	size_t at = length - size;
 	int entries;
-	enum ibmock_error error =
-		ibmock_receive_check(ibmock_home, qp->rq->shared->pd, recv->sge, recv->count, length, to, &entries);
+	enum ibmock_error error = ibmock_receive_check(ibmock_home, qp->rq->shared->pd, recv->sge,
+						       recv->count, length, to, &entries);
 
 	if (unlikely(error)) {
 		if (ibmock_errors[error].fatal & BIT(qp->transport) && qp->hca->shared->kind != IBMOCK_EFA)
@@ -108,13 +118,14 @@ static inline bool bind_oldest(struct ibmock_qp *qp, const struct ibmock_arrival
 	count(qp, IBMOCK_RX_PACKETS, !(arrival->flags & IBMOCK_SLOT_WRITE));
 	count(qp, IBMOCK_RX_BYTES, arrival->size - (arrival->wc_flags & IBV_WC_GRH ? IBMOCK_GRH_SIZE : 0));
 	complete(qp, id, arrival,
-		 arrival->flags & IBMOCK_SLOT_WRITE ? IBMOCK_OK : land(qp, id, arrival->length, payload, arrival->size),
+		 arrival->flags & IBMOCK_SLOT_WRITE ? IBMOCK_OK
+						    : land(qp, id, arrival->length, payload, arrival->size),
 		 hold, time_ns);
 	return true;
 }
 
-bool ibmock_receive_datagram(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
-			     const struct ibmock_hold *hold)
+bool ibmock_receive_datagram(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
+			     const struct iovec *payload, const struct ibmock_hold *hold)
 {
 	/* Senders in other processes may have been promised the receives that are left. */
 	return ibmock_rq_credit(qp->rq->shared, true) && bind_oldest(qp, arrival, payload, hold, 0);
@@ -128,12 +139,13 @@ COLD static void recall_reason(struct ibmock_qp *qp, const struct ibmock_arrival
 
 	ibmock_reason_set("%s, from QP %u", ibmock_errors[arrival->error].name, arrival->src_qp);
 	if (arrival->error != IBMOCK_ERR_RECV_ACCESS)
-		ibmock_receive_check(ibmock_home, qp->rq->shared->pd, recv->sge, recv->count, arrival->length, to,
-				     &entries);
+		ibmock_receive_check(ibmock_home, qp->rq->shared->pd, recv->sge, recv->count, arrival->length,
+				     to, &entries);
 }
 
 static inline void complete_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
-				  const struct iovec *payload, const struct ibmock_hold *hold, uint64_t time_ns)
+				  const struct iovec *payload, const struct ibmock_hold *hold,
+				  uint64_t time_ns)
 {
 	enum ibmock_error error = arrival->error;
 
@@ -144,8 +156,8 @@ static inline void complete_taken(struct ibmock_qp *qp, const struct ibmock_arri
 	complete(qp, arrival->id, arrival, error, hold, time_ns);
 }
 
-void ibmock_receive_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
-			  const struct ibmock_hold *hold)
+void ibmock_receive_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
+			  const struct iovec *payload, const struct ibmock_hold *hold)
 {
 	complete_taken(qp, arrival, payload, hold, 0);
 }
@@ -189,8 +201,10 @@ void ibmock_receive_flush(struct ibmock_qp *qp, bool discard)
 	ibmock_cq_absorb_carefully(qp->recv_cq);
 	atomic_fetch_add(&qp->shared->incarnation, 1);
 	if (rq->is_srq) {
-		for (uint32_t id = 0, end = atomic_exchange(&qp->shared->holding, 0) ? rq->max_wr : 0; id < end; id++)
-			if (is_posted(rq, id) && ibmock_rq_taker(rq, ibmock_recv_at(rq, id)) == qp->ibv.qp_num)
+		for (uint32_t id = 0, end = atomic_exchange(&qp->shared->holding, 0) ? rq->max_wr : 0;
+		     id < end; id++)
+			if (is_posted(rq, id) &&
+			    ibmock_rq_taker(rq, ibmock_recv_at(rq, id)) == qp->ibv.qp_num)
 				flush_one(qp, id, discard);
 		return;
 	}

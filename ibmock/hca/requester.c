@@ -15,7 +15,8 @@
 #define STOPPED_NS NS_PER_S
 
 /* One try at a request. */
-struct try {
+struct
+try {
 	struct ibmock_qp *qp;
 	struct ibmock_work *work;
 	struct ibmock_progress *progress;
@@ -89,8 +90,9 @@ static bool give_up(struct try *try, enum ibmock_wait why)
 {
 	if (why != IBMOCK_WAIT_LOSS) {
 		ibmock_qp_count(try->qp, IBMOCK_UNDELIVERED, 1);
-		ibmock_info("QP %u: a %s to QP %u is dropped; it would have to wait for %s", try->qp->ibv.qp_num,
-			    try->work->op->name, try->qp->route.qpn, ibmock_wait_texts[why]);
+		ibmock_info("QP %u: a %s to QP %u is dropped; it would have to wait for %s",
+			    try->qp->ibv.qp_num, try->work->op->name, try->qp->route.qpn,
+			    ibmock_wait_texts[why]);
 	}
 	try->progress->finished = true;
 	return false;
@@ -117,8 +119,8 @@ COLD static bool unanswered(struct try *try, enum ibmock_wait why, bool lasting)
 
 	if (!try->reliable)
 		return give_up(try, why);
-	if (try->qp->transport == IBMOCK_SRD && !(BIT(why) & (BIT(IBMOCK_WAIT_LOSS) | BIT(IBMOCK_WAIT_OWN_PORT) |
-							       BIT(IBMOCK_WAIT_PEER_PORT)))) {
+	if (try->qp->transport == IBMOCK_SRD &&
+	    !(BIT(why) & (BIT(IBMOCK_WAIT_LOSS) | BIT(IBMOCK_WAIT_OWN_PORT) | BIT(IBMOCK_WAIT_PEER_PORT)))) {
 		ibmock_route_explain(try->qp, why);
 		return fail(try, IBMOCK_ERR_NO_DESTINATION);
 	}
@@ -145,7 +147,8 @@ static bool pause_for(struct try *try, enum ibmock_wait wait, uint64_t longest_n
 		progress->stalled_ns = now;
 	if (!try->reliable && now - progress->stalled_ns > STOPPED_NS)
 		return give_up(try, wait);
-	return wait_until(try, wait, now + min_u64(SHORTEST_PAUSE_NS + (now - progress->stalled_ns) / 4, longest_ns));
+	return wait_until(try, wait,
+			  now + min_u64(SHORTEST_PAUSE_NS + (now - progress->stalled_ns) / 4, longest_ns));
 }
 
 COLD static bool not_ready(struct try *try, uint8_t timer, bool forced)
@@ -159,16 +162,19 @@ COLD static bool not_ready(struct try *try, uint8_t timer, bool forced)
 	if (!try->reliable)
 		return give_up(try, forced ? IBMOCK_WAIT_LOSS : IBMOCK_WAIT_RNR);
 	progress->retries = 0;
-	if (!probes || !progress->stalled_ns || (now_ns() - progress->stalled_ns) / wait_ns >= progress->rnr_tries) {
+	if (!probes || !progress->stalled_ns ||
+	    (now_ns() - progress->stalled_ns) / wait_ns >= progress->rnr_tries) {
 		ibmock_qp_count(try->qp, IBMOCK_RNR_NAKS, 1);
 		nak(try, 0, NAK_RNR | timer);
 		if (progress->rnr_tries++ >= most && most != INFINITE_RNR_RETRY)
-			return fail(try, ibmock_because(IBMOCK_ERR_RNR_RETRIES, "QP %u %s in %u tries", try->qp->route.qpn,
-							forced ? "was made to refuse it" : "had no receive posted",
-							progress->rnr_tries));
+			return fail(try,
+				    ibmock_because(IBMOCK_ERR_RNR_RETRIES, "QP %u %s in %u tries",
+						   try->qp->route.qpn,
+						   forced ? "was made to refuse it" : "had no receive posted",
+						   progress->rnr_tries));
 	}
-	return probes ? pause_for(try, IBMOCK_WAIT_RNR, max_u64(wait_ns, NS_PER_MS)) :
-			wait_until(try, IBMOCK_WAIT_RNR, now_ns() + wait_ns);
+	return probes ? pause_for(try, IBMOCK_WAIT_RNR, max_u64(wait_ns, NS_PER_MS))
+		      : wait_until(try, IBMOCK_WAIT_RNR, now_ns() + wait_ns);
 }
 
 COLD static bool lose(struct try *try, struct ibmock_run one, bool lasting)
@@ -178,7 +184,8 @@ COLD static bool lose(struct try *try, struct ibmock_run one, bool lasting)
 
 	account(try, one, IBMOCK_DROPPED);
 	if (behind && try->qp->transport == IBMOCK_RC && !lasting) {
-		account(try, (struct ibmock_run){ one.flow, one.first + 1, min_u64(behind, RESENT_WINDOW), 0 },
+		account(try,
+			(struct ibmock_run){ one.flow, one.first + 1, min_u64(behind, RESENT_WINDOW), 0 },
 			IBMOCK_DISCARDED);
 		nak(try, one.first, NAK_SEQUENCE);
 	}
@@ -209,7 +216,8 @@ COLD static bool befall(struct try *try, struct ibmock_run one, const struct ibm
 {
 	struct ibmock_progress *progress = try->progress;
 
-	if (!fate->duplicate && !fate->corrupt && !fate->delay_ns && !fate->scatter_us && !fate->reorder.delay_us)
+	if (!fate->duplicate && !fate->corrupt && !fate->delay_ns && !fate->scatter_us &&
+	    !fate->reorder.delay_us)
 		return false;
 	if (fate->corrupt && one.flow == (try->work->op->answered ? IBMOCK_FLOW_RESPONSE : IBMOCK_FLOW_DATA))
 		flip(try, one.first, fate->bit);
@@ -230,7 +238,8 @@ COLD static bool befall(struct try *try, struct ibmock_run one, const struct ibm
 }
 
 /* Takes the packets of a flow through the rules, as far as the first that something happens to. */
-static inline bool pass(struct try *try, enum ibmock_flow flow, uint32_t total, uint32_t *done, uint32_t *attempt)
+static inline bool pass(struct try *try, enum ibmock_flow flow, uint32_t total, uint32_t *done,
+			uint32_t *attempt)
 {
 	struct ibmock_run run = { flow, *done, total - *done, *attempt };
 	struct ibmock_fate fate;
@@ -312,14 +321,15 @@ COLD static bool refused(struct try *try, const struct ibmock_delivery *delivery
 	if (wait == IBMOCK_WAIT_PSN)
 		nak(try, 0, NAK_SEQUENCE);
 	if (wait && try->progress->retries)
-		account(try, (struct ibmock_run){ IBMOCK_FLOW_DATA, 0, 1, try->progress->retries }, IBMOCK_UNHEARD);
+		account(try, (struct ibmock_run){ IBMOCK_FLOW_DATA, 0, 1, try->progress->retries },
+			IBMOCK_UNHEARD);
 	if (wait)
 		return unanswered(try, wait, true);
 	nak(try, 0, ibmock_errors[delivery->error].nak);
 	if (try->reliable)
 		return fail(try, delivery->error);
-	ibmock_warn("QP %u: QP %u discards a %s: %s", try->qp->ibv.qp_num, try->qp->route.qpn, try->work->op->name,
-		    ibmock_reason());
+	ibmock_warn("QP %u: QP %u discards a %s: %s", try->qp->ibv.qp_num, try->qp->route.qpn,
+		    try->work->op->name, ibmock_reason());
 	ibmock_qp_count(try->qp, IBMOCK_UNDELIVERED, 1);
 	try->progress->finished = true;
 	return false;
@@ -329,20 +339,26 @@ COLD static bool refused(struct try *try, const struct ibmock_delivery *delivery
 static inline bool deliver(struct try *try, uint32_t *placed, uint32_t end, bool whole)
 {
 	struct ibmock_progress *progress = try->progress;
-	struct ibmock_delivery delivery = { .qp = try->qp, .work = try->work, .local = try->local + 1,
-					    .local_count = try->count, .end = end, .whole = whole };
+	struct ibmock_delivery delivery = { .qp = try->qp,
+					    .work = try->work,
+					    .local = try->local + 1,
+					    .local_count = try->count,
+					    .end = end,
+					    .whole = whole };
 	enum ibmock_wait wait;
 
 	delivery.placed = placed;
 	if (unlikely(progress->stalled_ns))
 		delivery.waited_ns = now_ns() - progress->stalled_ns;
-	wait = unlikely(progress->damage.flip_count) ? respond_corrupted(try, &delivery) : ibmock_respond(&delivery);
+	wait = unlikely(progress->damage.flip_count) ? respond_corrupted(try, &delivery)
+						     : ibmock_respond(&delivery);
 	if (unlikely(wait || delivery.error))
 		return refused(try, &delivery, wait);
 	if (unlikely(delivery.duplicate) && whole) {
 		ibmock_qp_count(try->qp, IBMOCK_DUPLICATES, 1);
-		ibmock_warn("QP %u: QP %u is past PSN %u, so it acknowledges the %s as a duplicate and discards it",
-			    try->qp->ibv.qp_num, try->qp->route.qpn, try->work->psn, try->work->op->name);
+		ibmock_warn(
+			"QP %u: QP %u is past PSN %u, so it acknowledges the %s as a duplicate and discards it",
+			try->qp->ibv.qp_num, try->qp->route.qpn, try->work->psn, try->work->op->name);
 	}
 	progress->stalled_ns = 0;
 	return true;
@@ -389,8 +405,9 @@ static inline bool deliver_request(struct try *try)
 	/* Under rules a read is checked now, and its bytes move when its responses have passed. */
 	bool later = work->op->kind == IBMOCK_OP_READ && try->qp->route.plan;
 
-	if (unlikely(progress->damage.scatter_us) ? !deliver_scattered(try) :
-						    !deliver(try, &progress->placed, later ? 0 : work->length, true))
+	if (unlikely(progress->damage.scatter_us)
+		    ? !deliver_scattered(try)
+		    : !deliver(try, &progress->placed, later ? 0 : work->length, true))
 		return false;
 	if (unlikely(progress->damage.duplicated))
 		deliver(try, &progress->placed, work->length, true);
@@ -403,8 +420,8 @@ static inline bool take_answer(struct try *try)
 	struct ibmock_progress *progress = try->progress;
 	struct ibmock_work *work = try->work;
 
-	if (!pass(try, work->op->answered ? IBMOCK_FLOW_RESPONSE : IBMOCK_FLOW_ACK, work->replies, &progress->answered,
-		  &progress->reply_attempt))
+	if (!pass(try, work->op->answered ? IBMOCK_FLOW_RESPONSE : IBMOCK_FLOW_ACK, work->replies,
+		  &progress->answered, &progress->reply_attempt))
 		return false;
 	if (work->op->kind == IBMOCK_OP_ATOMIC) {
 		ibmock_iov_scatter(try->local + 1, 0, &progress->result, sizeof(progress->result));
@@ -423,8 +440,10 @@ static inline void attempt(struct try *try, const struct ibmock_address *address
 	bool repeats = progress->delivered && progress->sent < work->packets;
 
 	if (unlikely(blocked)) {
-		account(try, (struct ibmock_run){ IBMOCK_FLOW_DATA, min_u64(progress->sent, work->packets - 1), 1,
-						  progress->retries }, IBMOCK_UNHEARD);
+		account(try,
+			(struct ibmock_run){ IBMOCK_FLOW_DATA, min_u64(progress->sent, work->packets - 1), 1,
+					     progress->retries },
+			IBMOCK_UNHEARD);
 		unanswered(try, blocked, true);
 		return;
 	}
@@ -446,11 +465,14 @@ COLD static void attempt_multicast(struct try *try)
 {
 	struct ibmock_progress *progress = try->progress;
 	struct ibmock_address address = *try->work->address;
-	uint32_t qpn = 0, top = try->work->dest_qpn == MULTICAST_QPN ? load_relaxed(&ibmock_fabric->attachment_top) : 0;
+	uint32_t qpn = 0, top = try->work->dest_qpn == MULTICAST_QPN
+					? load_relaxed(&ibmock_fabric->attachment_top)
+					: 0;
 
 	/* The place counts from 1. */
 	for (progress->member += !progress->member; !qpn && progress->member <= top; progress->member += !qpn)
-		qpn = ibmock_group_member(progress->member - 1, try->qp->hca->index, &address.attr, &address.device);
+		qpn = ibmock_group_member(progress->member - 1, try->qp->hca->index, &address.attr,
+					  &address.device);
 	if (!qpn) {
 		progress->finished = true;
 		return;
@@ -482,8 +504,10 @@ COLD static void run_local(struct try *try)
 
 COLD static bool too_long(struct try *try, uint32_t most)
 {
-	return fail(try, ibmock_because(IBMOCK_ERR_LOCAL_LENGTH, "it has %lu bytes, and %s %u", try->work->length,
-					try->work->op->kind == IBMOCK_OP_ATOMIC ? "must have" : "the limit is", most));
+	return fail(try,
+		    ibmock_because(IBMOCK_ERR_LOCAL_LENGTH, "it has %lu bytes, and %s %u", try->work->length,
+				   try->work->op->kind == IBMOCK_OP_ATOMIC ? "must have" : "the limit is",
+				   most));
 }
 
 COLD static bool consult_rules(struct try *try)

@@ -54,7 +54,8 @@ static enum ibmock_wait copy(struct ibmock_guest *guest, struct ibmock_copy *wha
 	if (!what->to_peer)
 		return ibmock_guest_fail(guest, IBMOCK_ERR_REMOTE_OPERATION);
 	/* Hardware writes to the pages that it has pinned, where nobody can see it. */
-	ibmock_warn("QP %u: a %s has no effect: %s", guest->qp->ibv.qp_num, guest->work->op->name, ibmock_reason());
+	ibmock_warn("QP %u: a %s has no effect: %s", guest->qp->ibv.qp_num, guest->work->op->name,
+		    ibmock_reason());
 	what->done = what->end;
 	return IBMOCK_WAIT_NONE;
 }
@@ -63,9 +64,14 @@ enum ibmock_wait ibmock_guest_copy(struct ibmock_guest *guest, const struct iove
 				   uint32_t key)
 {
 	struct ibmock_delivery *delivery = guest->delivery;
-	struct ibmock_copy what = { .to_peer = !guest->work->op->answered, .key = key, .local = delivery->local,
-				    .remote = remote, .local_count = delivery->local_count, .remote_count = count,
-				    .done = *delivery->placed, .end = delivery->end };
+	struct ibmock_copy what = { .to_peer = !guest->work->op->answered,
+				    .key = key,
+				    .local = delivery->local,
+				    .remote = remote,
+				    .local_count = delivery->local_count,
+				    .remote_count = count,
+				    .done = *delivery->placed,
+				    .end = delivery->end };
 	enum ibmock_wait wait = copy(guest, &what);
 
 	*delivery->placed = what.done;
@@ -77,8 +83,12 @@ static enum ibmock_wait execute_atomic(struct ibmock_guest *guest, const struct 
 	const struct ibmock_work *work = guest->work;
 	uint64_t old = 0, new;
 	struct iovec local = { &old, sizeof(old) };
-	struct ibmock_copy what = { .key = work->rkey, .local = &local, .remote = range, .local_count = 1,
-				    .remote_count = 1, .end = sizeof(old) };
+	struct ibmock_copy what = { .key = work->rkey,
+				    .local = &local,
+				    .remote = range,
+				    .local_count = 1,
+				    .remote_count = 1,
+				    .end = sizeof(old) };
 	enum ibmock_wait wait;
 
 	if (!ibmock_visit_lock_atomics(guest->peer, guest->visit))
@@ -106,10 +116,12 @@ static enum ibmock_error check_rights(const struct ibmock_guest *guest, struct i
 	const struct ibmock_op *op = work->op;
 
 	if (unlikely(!(load_relaxed(&target->access) & op->remote)))
-		return ibmock_because(IBMOCK_ERR_INVALID_REQUEST, "qp_access_flags of QP %u do not allow a remote %s",
+		return ibmock_because(IBMOCK_ERR_INVALID_REQUEST,
+				      "qp_access_flags of QP %u do not allow a remote %s",
 				      target->endpoint.qpn, op->name);
 	if (unlikely(op->answered && !load_relaxed(&target->max_dest_rd_atomic)))
-		return ibmock_because(IBMOCK_ERR_MALFORMED, "max_dest_rd_atomic of QP %u is 0", target->endpoint.qpn);
+		return ibmock_because(IBMOCK_ERR_MALFORMED, "max_dest_rd_atomic of QP %u is 0",
+				      target->endpoint.qpn);
 	if (unlikely(op->kind == IBMOCK_OP_ATOMIC && work->remote_addr % 8))
 		return ibmock_because(IBMOCK_ERR_MALFORMED, "the remote address %#lx is not a multiple of 8",
 				      work->remote_addr);
@@ -135,8 +147,8 @@ static enum ibmock_wait execute(struct ibmock_guest *guest)
 		return ibmock_guest_fail(guest, error);
 	if (work->op->receives && guest->delivery->whole)
 		return ibmock_guest_arrive(guest, &range);
-	wait = work->op->kind == IBMOCK_OP_ATOMIC ? execute_atomic(guest, &range) :
-						    ibmock_guest_copy(guest, &range, 1, work->rkey);
+	wait = work->op->kind == IBMOCK_OP_ATOMIC ? execute_atomic(guest, &range)
+						  : ibmock_guest_copy(guest, &range, 1, work->rkey);
 	if (!wait && guest->delivery->whole && !guest->delivery->error)
 		ibmock_guest_count(guest);
 	return wait;
@@ -164,8 +176,10 @@ static enum ibmock_wait execute_connected(struct ibmock_guest *guest)
 	if (unlikely(mtu != qp->mtu_shift) && work->length > 1U << min_u64(mtu, qp->mtu_shift))
 		return ibmock_guest_fail(guest, ibmock_because(IBMOCK_ERR_MALFORMED,
 							       "path_mtu is %u bytes here, and %u in QP %u",
-							       1U << qp->mtu_shift, 1U << mtu, target->endpoint.qpn));
-	if (unlikely(load_relaxed(&target->state) == IBV_QPS_RTR) && !atomic_exchange(&target->established, 1))
+							       1U << qp->mtu_shift, 1U << mtu,
+							       target->endpoint.qpn));
+	if (unlikely(load_relaxed(&target->state) == IBV_QPS_RTR) &&
+	    !atomic_exchange(&target->established, 1))
 		ibmock_notify(guest->host, &target->notice, IBMOCK_QP_ESTABLISHED);
 	wait = execute(guest);
 	if (likely(!wait && guest->delivery->whole && !guest->delivery->error))
@@ -218,13 +232,18 @@ static enum ibmock_wait visit(struct ibmock_guest *guest)
 enum ibmock_wait ibmock_respond(struct ibmock_delivery *delivery)
 {
 	struct ibmock_peer *peer = delivery->qp->route.peer;
-	struct ibmock_guest guest = { .delivery = delivery, .qp = delivery->qp, .work = delivery->work, .peer = peer,
-				      .host = peer->home, .target = delivery->qp->route.target };
+	struct ibmock_guest guest = { .delivery = delivery,
+				      .qp = delivery->qp,
+				      .work = delivery->work,
+				      .peer = peer,
+				      .host = peer->home,
+				      .target = delivery->qp->route.target };
 
 	for (bool opened = false;; opened = true) {
 		enum ibmock_wait wait = visit(&guest);
 
-		if (likely(wait != IBMOCK_WAIT_BUSY) || opened || load_relaxed(&peer->way) >= IBMOCK_WAY_KERNEL)
+		if (likely(wait != IBMOCK_WAIT_BUSY) || opened ||
+		    load_relaxed(&peer->way) >= IBMOCK_WAY_KERNEL)
 			return wait;
 		/* Datagrams travel through the inbox. */
 		if (delivery->qp->transport != IBMOCK_UD)

@@ -71,8 +71,8 @@ void ibmock_route_explain(const struct ibmock_qp *qp, enum ibmock_wait wait)
 	const struct ibmock_route *route = &qp->route;
 	const char *process = route->peer ? route->peer->home->name : route->lost;
 
-	ibmock_reason_set("it waited for %s (from %s to QP %u%s%s%s%s)", ibmock_wait_texts[wait], qp->hca->ibv.name,
-			  route->qpn, route->device >= 0 ? " on " : "",
+	ibmock_reason_set("it waited for %s (from %s to QP %u%s%s%s%s)", ibmock_wait_texts[wait],
+			  qp->hca->ibv.name, route->qpn, route->device >= 0 ? " on " : "",
 			  route->device >= 0 ? ibmock_fabric->devices[route->device].name : "",
 			  process ? " in process " : "", process ? process : "");
 }

@@ -43,8 +43,10 @@ static uint64_t offered(uint32_t position)
 
 static struct ibmock_cells *cells_new(uint32_t max_wr, uint32_t max_sge, uint32_t position)
 {
-	struct ibmock_cells shape = { .mask = round_up_pow2(max_wr) - 1,
-				      .stride = align_up(sizeof(struct ibmock_cell) + max_sge * sizeof(struct ibv_sge), 64) };
+	struct ibmock_cells shape = {
+		.mask = round_up_pow2(max_wr) - 1,
+		.stride = align_up(sizeof(struct ibmock_cell) + max_sge * sizeof(struct ibv_sge), 64)
+	};
 	struct ibmock_cells *cells = ibmock_heap_alloc(cells_size(&shape));
 
 	if (!cells)
@@ -141,9 +143,11 @@ int ibmock_rq_post(struct ibmock_rq *rq, struct ibv_recv_wr *wr, struct ibv_recv
 
 		if (unlikely(!recv)) {
 			*bad = wr;
-			err = fits ? ibmock_refuse(ENOMEM, "%s: the queue is full: %u receives are posted or not yet polled",
-						   call, rq->max_wr) :
-				     ibmock_refuse(EINVAL, "%s: num_sge is %d, and the queue allows %u", call,
+			err = fits ? ibmock_refuse(
+					     ENOMEM,
+					     "%s: the queue is full: %u receives are posted or not yet polled",
+					     call, rq->max_wr)
+				   : ibmock_refuse(EINVAL, "%s: num_sge is %d, and the queue allows %u", call,
 						   wr->num_sge, rq->max_sge);
 			break;
 		}
@@ -168,7 +172,9 @@ static uint32_t take_rest(struct ibmock_rq *rq, uint32_t taker)
 	for (uint32_t position = end - rq->cells->mask - 1; position != end; position++) {
 		uint64_t state = offered(position);
 
-		if (state && atomic_compare_exchange_strong(&cell_at(rq->cells, position)->state, &state, state | taker) &&
+		if (state &&
+		    atomic_compare_exchange_strong(&cell_at(rq->cells, position)->state, &state,
+						   state | taker) &&
 		    first == end)
 			first = position;
 	}

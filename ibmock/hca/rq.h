@@ -10,14 +10,18 @@
 #include "hca/cq.h"
 #include "hca/tables.h"
 
-enum ibmock_recv_state { IBMOCK_RECV_FREE, IBMOCK_RECV_POSTED, IBMOCK_RECV_DONE };
+enum ibmock_recv_state {
+	IBMOCK_RECV_FREE,
+	IBMOCK_RECV_POSTED,
+	IBMOCK_RECV_DONE
+};
 
 struct ibmock_recv {
 	uint64_t wr_id;
 	_Atomic uint8_t state;
 	uint8_t count;
 	uint32_t position; /* of its cell */
-	uint32_t taker;    /* kept here once its cell is reused */
+	uint32_t taker;	   /* kept here once its cell is reused */
 	struct ibv_sge sge[];
 };
 
@@ -27,7 +31,7 @@ struct ibmock_rq {
 	struct ibmock_cells *cells;
 	char *pool;
 	uint32_t stride, max_wr, max_sge;
-	uint32_t room;   /* ids that the pool has space for */
+	uint32_t room;	 /* ids that the pool has space for */
 	uint32_t cursor; /* the next id to try */
 	uint32_t oldest; /* of a QP's own queue: the next id to complete, under the CQ's lock */
 	bool is_srq;
@@ -75,7 +79,8 @@ bool ibmock_rq_take(struct ibmock_home *host, struct ibmock_shared_rq *rq, const
 bool ibmock_rq_credit(struct ibmock_shared_rq *rq, bool take);
 
 /* srq.c */
-int ibmock_srq_create(struct ibmock_pd *pd, struct ibv_srq_attr *attr, void *context, struct ibmock_srq **srq);
+int ibmock_srq_create(struct ibmock_pd *pd, struct ibv_srq_attr *attr, void *context,
+		      struct ibmock_srq **srq);
 int ibmock_srq_modify(struct ibmock_srq *srq, const struct ibv_srq_attr *attr, int mask);
 int ibmock_srq_destroy(struct ibmock_srq *srq);
 /* Raises SRQ_ERR, and fails each QP that uses it. */
@@ -83,16 +88,17 @@ void ibmock_srq_fail(struct ibmock_srq *srq);
 
 /* receiver.c: whether a receive of home's can take this many bytes, and where. Leaves a reason if not. */
 enum ibmock_error ibmock_receive_check(const struct ibmock_home *home, uint32_t pd, const struct ibv_sge *sge,
-				       uint32_t sge_count, uint64_t length, struct iovec *found, int *found_count);
+				       uint32_t sge_count, uint64_t length, struct iovec *found,
+				       int *found_count);
 
 /* The owner's side of an arrival. These need the receive CQ's lock. */
 void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, const char *payload);
 /* Completes the receive that a sender in this process has taken. */
-void ibmock_receive_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
-			  const struct ibmock_hold *hold);
+void ibmock_receive_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
+			  const struct iovec *payload, const struct ibmock_hold *hold);
 /* Binds and completes the oldest receive; false if there is none. The payload includes any GRH. */
-bool ibmock_receive_datagram(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
-			     const struct ibmock_hold *hold);
+bool ibmock_receive_datagram(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
+			     const struct iovec *payload, const struct ibmock_hold *hold);
 /* Flushes, or with discard forgets, the receives that belong to the QP. Needs the queue's lock too. */
 void ibmock_receive_flush(struct ibmock_qp *qp, bool discard);
 

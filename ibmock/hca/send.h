@@ -30,10 +30,12 @@ static inline int ibmock_request_buffers(const struct ibmock_qp *qp, const struc
 
 	if (!(work->flags & IBV_SEND_INLINE))
 		return ibmock_keys_resolve(ibmock_home, work->sge, work->length,
-					   (struct ibmock_use){ .pd = qp->pd, .access = work->op->local }, found);
+					   (struct ibmock_use){ .pd = qp->pd, .access = work->op->local },
+					   found);
 	for (uint32_t i = 0; i < work->sge_count; i++)
 		if (work->sge[i].length)
-			found[count++] = (struct iovec){ (void *)(uintptr_t)work->sge[i].addr, work->sge[i].length };
+			found[count++] =
+				(struct iovec){ (void *)(uintptr_t)work->sge[i].addr, work->sge[i].length };
 	return count;
 }
 
@@ -51,7 +53,8 @@ static inline enum ibmock_wait ibmock_route_find(struct ibmock_qp *qp, const str
 
 	if (unlikely(route->qpn != qpn || route->asked != address->device || !route->peer ||
 		     route->epoch != load_acquire(&ibmock_fabric->epoch) ||
-		     route->entry != load_relaxed(&ibmock_fabric->qpns[qpn]) || !ibmock_peer_alive(route->peer)))
+		     route->entry != load_relaxed(&ibmock_fabric->qpns[qpn]) ||
+		     !ibmock_peer_alive(route->peer)))
 		ibmock_route_refresh(qp, address, qpn);
 	return route->blocked;
 }
@@ -63,7 +66,7 @@ struct ibmock_delivery {
 	struct iovec *local; /* the entry before the first is free, for a GRH */
 	unsigned int local_count;
 	uint32_t *placed, end; /* the bytes of the message from *placed to end are to land */
-	bool whole;            /* and then the responder is done with it */
+	bool whole;	       /* and then the responder is done with it */
 	uint64_t waited_ns;    /* for room at the responder */
 
 	enum ibmock_error error; /* what the responder found, with a reason */

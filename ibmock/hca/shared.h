@@ -45,7 +45,7 @@ struct ibmock_shared_rq {
 
 	OWN_LINE _Atomic uint32_t posted;
 	_Atomic uint32_t completed; /* and polled */
-	_Atomic uint32_t skew;      /* receives that were flushed or discarded without an arrival */
+	_Atomic uint32_t skew;	    /* receives that were flushed or discarded without an arrival */
 
 	OWN_LINE _Atomic uint32_t arrivals;
 	_Atomic uint32_t credit; /* posted - skew when a sender last looked */
@@ -80,7 +80,7 @@ struct ibmock_arrival {
 
 struct ibmock_slot {
 	OWN_LINE _Atomic uint32_t sequence; /* position + 1 once published */
-	uint32_t stage_end;                 /* position in the staging area after this payload */
+	uint32_t stage_end;		    /* position in the staging area after this payload */
 	struct ibmock_arrival arrival;
 	char payload[IBMOCK_SLOT_INLINE];
 	struct ibmock_hold hold;
@@ -90,7 +90,7 @@ struct ibmock_slot {
 /* Arrivals from any number of senders. The staging area for longer payloads follows the slots. */
 struct ibmock_inbox {
 	uint32_t mask, stage_size;
-	uint32_t room;        /* slots that may be in use */
+	uint32_t room;	      /* slots that may be in use */
 	_Atomic uint32_t gap; /* a slot was published after one that was not */
 
 	/* Each is a slot position << 32 | a staging position. */
@@ -148,7 +148,7 @@ enum ibmock_qp_notice {
 
 struct ibmock_shared_qp {
 	struct ibmock_endpoint endpoint;
-	uint32_t index;     /* order of creation in its process, from 0 */
+	uint32_t index;	    /* order of creation in its process, from 0 */
 	uint32_t transport; /* enum ibmock_transport */
 	uint32_t pd;
 	uint32_t rq, cq; /* offsets of the receive queue or SRQ, and of the receive CQ */
@@ -156,7 +156,7 @@ struct ibmock_shared_qp {
 
 	/* Written by ibv_modify_qp(); a visitor that finds a fatal error writes the first two. */
 	OWN_LINE _Atomic uint32_t state;
-	_Atomic uint32_t error;       /* enum ibmock_error that a visitor found */
+	_Atomic uint32_t error;	      /* enum ibmock_error that a visitor found */
 	_Atomic uint32_t incarnation; /* changes when receives are flushed or discarded */
 	_Atomic uint32_t qkey, access, mtu, dest_qpn, max_dest_rd_atomic, min_rnr_timer, pkey;
 	_Atomic int32_t dest_device;
@@ -171,7 +171,7 @@ struct ibmock_shared_qp {
 	/* Written by the owner. */
 	OWN_LINE _Atomic uint32_t sends_posted, sends_polled;
 	_Atomic uint32_t sends_waiting; /* not completed yet */
-	_Atomic uint32_t wait;          /* enum ibmock_wait */
+	_Atomic uint32_t wait;		/* enum ibmock_wait */
 };
 
 #endif

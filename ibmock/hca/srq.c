@@ -32,27 +32,33 @@ static void discard(struct ibmock_srq *srq)
 static int check_size(const struct ibmock_srq *srq, uint32_t max_wr, const char *call)
 {
 	if (!max_wr || max_wr > (uint32_t)limits(srq)->max_srq_wr)
-		return ibmock_refuse(EINVAL, "%s: max_wr is %u, and must be from 1 to max_srq_wr (%d)", call, max_wr,
-				     limits(srq)->max_srq_wr);
+		return ibmock_refuse(EINVAL, "%s: max_wr is %u, and must be from 1 to max_srq_wr (%d)", call,
+				     max_wr, limits(srq)->max_srq_wr);
 	return 0;
 }
 
-int ibmock_srq_create(struct ibmock_pd *pd, struct ibv_srq_attr *attr, void *context, struct ibmock_srq **made)
+int ibmock_srq_create(struct ibmock_pd *pd, struct ibv_srq_attr *attr, void *context,
+		      struct ibmock_srq **made)
 {
 	int err;
 	struct ibmock_srq *srq = ibmock_new(struct ibmock_srq, pd->ibv.context, IBMOCK_SRQ, &err);
 
 	if (!srq)
 		return err;
-	srq->ibv = (struct ibv_srq){ .context = pd->ibv.context, .srq_context = context, .pd = &pd->ibv,
-				     .mutex = PTHREAD_MUTEX_INITIALIZER, .cond = PTHREAD_COND_INITIALIZER };
+	srq->ibv = (struct ibv_srq){ .context = pd->ibv.context,
+				     .srq_context = context,
+				     .pd = &pd->ibv,
+				     .mutex = PTHREAD_MUTEX_INITIALIZER,
+				     .cond = PTHREAD_COND_INITIALIZER };
 	/* The pool cannot move, so it is made for the greatest size; what is not used costs no memory. */
-	srq->rq = (struct ibmock_rq){ .max_wr = attr->max_wr, .max_sge = max_u64(attr->max_sge, 1),
-				      .room = limits(srq)->max_srq_wr, .is_srq = true };
+	srq->rq = (struct ibmock_rq){ .max_wr = attr->max_wr,
+				      .max_sge = max_u64(attr->max_sge, 1),
+				      .room = limits(srq)->max_srq_wr,
+				      .is_srq = true };
 	err = check_size(srq, attr->max_wr, "ibv_create_srq");
 	if (!err && attr->max_sge > (uint32_t)limits(srq)->max_srq_sge)
-		err = ibmock_refuse(EINVAL, "ibv_create_srq: max_sge is %u, more than max_srq_sge (%d)", attr->max_sge,
-				    limits(srq)->max_srq_sge);
+		err = ibmock_refuse(EINVAL, "ibv_create_srq: max_sge is %u, more than max_srq_sge (%d)",
+				    attr->max_sge, limits(srq)->max_srq_sge);
 	if (!err && ibmock_rq_init(&srq->rq, pd->id, true))
 		err = ibmock_refuse(ENOMEM, "ibv_create_srq: %s", ibmock_reason());
 	if (err) {
@@ -60,7 +66,8 @@ int ibmock_srq_create(struct ibmock_pd *pd, struct ibv_srq_attr *attr, void *con
 		return err;
 	}
 	attr->max_sge = srq->rq.max_sge;
-	srq->listener = (struct ibmock_listener){ .notice = &srq->rq.shared->notice, .handle = limit_reached };
+	srq->listener =
+		(struct ibmock_listener){ .notice = &srq->rq.shared->notice, .handle = limit_reached };
 	ibmock_listen(&srq->listener);
 	pd->owned.users++;
 	*made = srq;
@@ -75,7 +82,8 @@ static int resize(struct ibmock_rq *rq, uint32_t max_wr)
 	for (uint32_t id = 0; id < rq->max_wr; id++)
 		posted += load_relaxed(&ibmock_recv_at(rq, id)->state) == IBMOCK_RECV_POSTED;
 	if (max_wr < posted)
-		return ibmock_refuse(EINVAL, "ibv_modify_srq: %u receives are posted, more than %u", posted, max_wr);
+		return ibmock_refuse(EINVAL, "ibv_modify_srq: %u receives are posted, more than %u", posted,
+				     max_wr);
 	if (max_wr > rq->max_wr && ibmock_rq_resize(rq, max_wr))
 		return ibmock_refuse(ENOMEM, "ibv_modify_srq: %s", ibmock_reason());
 	return 0;
@@ -89,8 +97,8 @@ int ibmock_srq_modify(struct ibmock_srq *srq, const struct ibv_srq_attr *attr, i
 	if (mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT))
 		return ibmock_refuse(EINVAL, "ibv_modify_srq: unknown mask %#x", mask);
 	if (!err && mask & IBV_SRQ_LIMIT && attr->srq_limit > max_wr)
-		err = ibmock_refuse(EINVAL, "ibv_modify_srq: srq_limit is %u, more than max_wr (%u)", attr->srq_limit,
-				    max_wr);
+		err = ibmock_refuse(EINVAL, "ibv_modify_srq: srq_limit is %u, more than max_wr (%u)",
+				    attr->srq_limit, max_wr);
 	if (!err && mask & IBV_SRQ_MAX_WR) {
 		ibmock_lock(&srq->rq.lock);
 		err = resize(&srq->rq, max_wr);

@@ -8,10 +8,14 @@
 #define UD BIT(IBMOCK_UD)
 #define SRD BIT(IBMOCK_SRD)
 
-#define OP(wr, text, wc, class, types, ...)                                                         \
-	[IBV_WR_##wr] = { .name = text, .opcode = IBV_WR_##wr, .wc_opcode = IBV_WC_##wc,            \
-			  .kind = IBMOCK_OP_##class, .transports = (types),                         \
-			  .send_ops_flag = IBV_QP_EX_WITH_##wr, __VA_ARGS__ }
+#define OP(wr, text, wc, class, types, ...)                     \
+	[IBV_WR_##wr] = { .name = text,                         \
+			  .opcode = IBV_WR_##wr,                \
+			  .wc_opcode = IBV_WC_##wc,             \
+			  .kind = IBMOCK_OP_##class,            \
+			  .transports = (types),                \
+			  .send_ops_flag = IBV_QP_EX_WITH_##wr, \
+			  __VA_ARGS__ }
 #define FETCHES(right) .local = IBV_ACCESS_LOCAL_WRITE, .remote = IBV_ACCESS_REMOTE_##right, .answered = true
 
 const struct ibmock_op ibmock_ops[IBMOCK_OPS] = {
@@ -61,8 +65,8 @@ const struct ibmock_error_class ibmock_errors[IBMOCK_ERROR_CLASSES] = {
 	      RC | UC | UD, NAK_INVALID_REQUEST, 11),
 	CLASS(ERR_RECV_PROTECTION, "receive that its lkey does not allow", REM_OP_ERR, LOC_PROT_ERR, NONE,
 	      RC | UC | UD, NAK_OPERATION, 12),
-	CLASS(ERR_RECV_ACCESS, "key that cannot be invalidated", REM_ACCESS_ERR, LOC_ACCESS_ERR, NONE, RC | UC,
-	      NAK_ACCESS, 7),
+	CLASS(ERR_RECV_ACCESS, "key that cannot be invalidated", REM_ACCESS_ERR, LOC_ACCESS_ERR, NONE,
+	      RC | UC, NAK_ACCESS, 7),
 	CLASS(ERR_UNRESPONSIVE, "unresponsive peer", RESP_TIMEOUT_ERR, SUCCESS, NONE, 0, 0, 13),
 	CLASS(ERR_NO_DESTINATION, "no such QP", REM_INV_RD_REQ_ERR, SUCCESS, NONE, 0, 0, 9),
 };
@@ -71,11 +75,16 @@ const char *ibmock_status_name(enum ibv_wc_status status)
 {
 #define NAME(name) [IBV_WC_##name] = #name
 	static const char *const names[] = {
-		NAME(SUCCESS),		 NAME(LOC_LEN_ERR),	  NAME(LOC_QP_OP_ERR),	    NAME(LOC_EEC_OP_ERR),
-		NAME(LOC_PROT_ERR),	 NAME(WR_FLUSH_ERR),	  NAME(MW_BIND_ERR),	    NAME(BAD_RESP_ERR),
-		NAME(LOC_ACCESS_ERR),	 NAME(REM_INV_REQ_ERR),	  NAME(REM_ACCESS_ERR),	    NAME(REM_OP_ERR),
-		NAME(RETRY_EXC_ERR),	 NAME(RNR_RETRY_EXC_ERR), NAME(LOC_RDD_VIOL_ERR),   NAME(REM_INV_RD_REQ_ERR),
-		NAME(REM_ABORT_ERR),	 NAME(INV_EECN_ERR),	  NAME(INV_EEC_STATE_ERR),  NAME(FATAL_ERR),
+		NAME(SUCCESS),		 NAME(LOC_LEN_ERR),
+		NAME(LOC_QP_OP_ERR),	 NAME(LOC_EEC_OP_ERR),
+		NAME(LOC_PROT_ERR),	 NAME(WR_FLUSH_ERR),
+		NAME(MW_BIND_ERR),	 NAME(BAD_RESP_ERR),
+		NAME(LOC_ACCESS_ERR),	 NAME(REM_INV_REQ_ERR),
+		NAME(REM_ACCESS_ERR),	 NAME(REM_OP_ERR),
+		NAME(RETRY_EXC_ERR),	 NAME(RNR_RETRY_EXC_ERR),
+		NAME(LOC_RDD_VIOL_ERR),	 NAME(REM_INV_RD_REQ_ERR),
+		NAME(REM_ABORT_ERR),	 NAME(INV_EECN_ERR),
+		NAME(INV_EEC_STATE_ERR), NAME(FATAL_ERR),
 		NAME(RESP_TIMEOUT_ERR),	 NAME(GENERAL_ERR),
 	};
 #undef NAME

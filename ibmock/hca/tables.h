@@ -5,18 +5,24 @@
 
 #include "fabric/profile.h"
 
-enum ibmock_op_kind { IBMOCK_OP_SEND, IBMOCK_OP_WRITE, IBMOCK_OP_READ, IBMOCK_OP_ATOMIC, IBMOCK_OP_LOCAL };
+enum ibmock_op_kind {
+	IBMOCK_OP_SEND,
+	IBMOCK_OP_WRITE,
+	IBMOCK_OP_READ,
+	IBMOCK_OP_ATOMIC,
+	IBMOCK_OP_LOCAL
+};
 
 struct ibmock_op {
 	const char *name;
 	enum ibv_wr_opcode opcode;
 	enum ibv_wc_opcode wc_opcode;
 	enum ibmock_op_kind kind;
-	uint8_t transports; /* BIT(enum ibmock_transport); none in a row that is not an operation */
+	uint8_t transports;    /* BIT(enum ibmock_transport); none in a row that is not an operation */
 	uint8_t local, remote; /* the access that it needs */
 	uint8_t wc_flags;      /* of the receive completion */
-	bool receives;         /* consumes a receive */
-	bool answered;         /* data comes back */
+	bool receives;	       /* consumes a receive */
+	bool answered;	       /* data comes back */
 	uint32_t send_ops_flag;
 };
 
@@ -54,10 +60,10 @@ struct ibmock_error_class {
 	const char *name;
 	enum ibv_wc_status requester; /* a reliable requester's completion */
 	enum ibv_wc_status responder; /* of the receive that it consumed; success if it takes none */
-	int event;                    /* that an RC responder gets */
-	uint8_t fatal;                /* BIT(transport) whose responder goes to the error state */
-	uint8_t nak;                  /* AETH syndrome; 0 if none is sent */
-	uint8_t efa_code;             /* vendor_err on EFA, where programs act on it */
+	int event;		      /* that an RC responder gets */
+	uint8_t fatal;		      /* BIT(transport) whose responder goes to the error state */
+	uint8_t nak;		      /* AETH syndrome; 0 if none is sent */
+	uint8_t efa_code;	      /* vendor_err on EFA, where programs act on it */
 };
 
 extern const struct ibmock_error_class ibmock_errors[IBMOCK_ERROR_CLASSES];

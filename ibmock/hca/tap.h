@@ -13,8 +13,8 @@ void ibmock_tap_start(void);
 
 enum ibmock_journey {
 	IBMOCK_ARRIVED,
-	IBMOCK_DROPPED,   /* by a rule */
-	IBMOCK_UNHEARD,   /* nobody was there to take them */
+	IBMOCK_DROPPED,	  /* by a rule */
+	IBMOCK_UNHEARD,	  /* nobody was there to take them */
 	IBMOCK_DISCARDED, /* out of sequence, behind a lost packet */
 };
 

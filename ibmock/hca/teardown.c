@@ -5,7 +5,8 @@
 void ibmock_qp_event(struct ibmock_qp *qp, enum ibv_event_type type)
 {
 	ibmock_events_raise(&to_context(qp->ibv.context)->events,
-			    (struct ibv_async_event){ .event_type = type, .element.qp = &qp->ibv }, &qp->owned.events);
+			    (struct ibv_async_event){ .event_type = type, .element.qp = &qp->ibv },
+			    &qp->owned.events);
 }
 
 static void flush_receives(struct ibmock_qp *qp, bool discard)
@@ -21,7 +22,8 @@ static void flush_receives(struct ibmock_qp *qp, bool discard)
 
 static void report_cause(struct ibmock_qp *qp)
 {
-	const struct ibmock_error_class *cause = &ibmock_errors[atomic_load(&qp->shared->error) % IBMOCK_ERROR_CLASSES];
+	const struct ibmock_error_class *cause =
+		&ibmock_errors[atomic_load(&qp->shared->error) % IBMOCK_ERROR_CLASSES];
 
 	if (cause->event == IBMOCK_NO_EVENT)
 		return;
@@ -59,7 +61,8 @@ void ibmock_qp_fail(struct ibmock_qp *qp, int event)
 {
 	ibmock_lock(&qp->lock);
 	if (atomic_load(&qp->shared->state) != IBV_QPS_RESET) {
-		if (atomic_exchange(&qp->shared->state, IBV_QPS_ERR) != IBV_QPS_ERR && event != IBMOCK_NO_EVENT)
+		if (atomic_exchange(&qp->shared->state, IBV_QPS_ERR) != IBV_QPS_ERR &&
+		    event != IBMOCK_NO_EVENT)
 			ibmock_qp_event(qp, event);
 		ibmock_qp_enter_error(qp);
 	}

@@ -22,8 +22,8 @@ IBMOCK_EXPORT int ibv_destroy_ah(struct ibv_ah *ah)
 IBMOCK_EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port, struct ibv_wc *wc,
 				      struct ibv_grh *grh, struct ibv_ah_attr *attr)
 {
-	int err = port == 1 ? ibmock_address_from_wc(to_context(context)->hca, wc, grh, attr) :
-			      ibmock_refuse(EINVAL, "%s: there is no port %u", __func__, port);
+	int err = port == 1 ? ibmock_address_from_wc(to_context(context)->hca, wc, grh, attr)
+			    : ibmock_refuse(EINVAL, "%s: there is no port %u", __func__, port);
 
 	if (err)
 		errno = err;
@@ -43,7 +43,8 @@ IBMOCK_EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struc
 					      uint8_t mac[ETHERNET_LL_SIZE], uint16_t *vlan)
 {
 	const struct ibmock_hca *hca = to_context(context)->hca;
-	int device = hca->shared->kind == IBMOCK_ROCE ? ibmock_device_resolve(hca->index, attr) : IBMOCK_NO_DEVICE;
+	int device =
+		hca->shared->kind == IBMOCK_ROCE ? ibmock_device_resolve(hca->index, attr) : IBMOCK_NO_DEVICE;
 	const char *guid;
 
 	if (device < 0)

@@ -27,7 +27,8 @@ uint64_t ibmock_seed(void)
 
 const char *ibmock_device_name(unsigned int index)
 {
-	return !ibmock_join() && index < ibmock_fabric->spec.count ? ibmock_fabric->devices[index].name : NULL;
+	return !ibmock_join() && index < ibmock_fabric->spec.count ? ibmock_fabric->devices[index].name
+								   : NULL;
 }
 
 int ibmock_counter(enum ibmock_scope scope, const char *device, const char *name, uint64_t *value)
@@ -43,7 +44,8 @@ int ibmock_counter(enum ibmock_scope scope, const char *device, const char *name
 	while (counter < IBMOCK_COUNTERS && (!name || strcmp(name, ibmock_counter_names[counter]) != 0))
 		counter++;
 	if (counter == IBMOCK_COUNTERS)
-		return ibmock_because(EINVAL, "there is no counter '%s'; ibmock(7) lists them", name ? name : "");
+		return ibmock_because(EINVAL, "there is no counter '%s'; ibmock(7) lists them",
+				      name ? name : "");
 	ibmock_control_lock();
 	/* A datagram counts as received when its CQ has taken it. */
 	ibmock_cqs_land();

@@ -100,8 +100,9 @@ struct ibv_cq_ex *ibmock_entry_create_cq(struct ibv_context *context, struct ibv
 IBMOCK_EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 					   struct ibv_comp_channel *channel, int comp_vector)
 {
-	struct ibv_cq_init_attr_ex attr = { .cqe = cqe, .cq_context = cq_context, .channel = channel,
-					    .comp_vector = comp_vector };
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = cqe, .cq_context = cq_context, .channel = channel, .comp_vector = comp_vector
+	};
 
 	return ibv_cq_ex_to_cq(ibmock_entry_create_cq(context, &attr));
 }
@@ -124,8 +125,8 @@ IBMOCK_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *ibv, struct ibv_cq *
 {
 	struct ibmock_channel *channel = to_channel(ibv);
 	struct ibv_async_event event;
-	int err = channel->generation == ibmock_generation ? ibmock_fails(__func__, ibv->context) :
-							     ibmock_refuse_inherited(__func__);
+	int err = channel->generation == ibmock_generation ? ibmock_fails(__func__, ibv->context)
+							   : ibmock_refuse_inherited(__func__);
 
 	if (err || (err = ibmock_events_read(&channel->events, &event))) {
 		errno = err;
@@ -150,8 +151,8 @@ static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-	int err = ibmock_inherited(&to_cq(cq)->owned) ? ibmock_refuse_inherited("ibv_req_notify_cq") :
-							ibmock_fails("ibv_req_notify_cq", cq->context);
+	int err = ibmock_inherited(&to_cq(cq)->owned) ? ibmock_refuse_inherited("ibv_req_notify_cq")
+						      : ibmock_fails("ibv_req_notify_cq", cq->context);
 
 	if (!err)
 		ibmock_cq_arm(to_cq(cq), solicited_only);

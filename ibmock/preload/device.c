@@ -82,8 +82,8 @@ IBMOCK_EXPORT enum ibv_fork_status ibv_is_fork_initialized(void)
 IBMOCK_EXPORT int ibv_get_async_event(struct ibv_context *ibv, struct ibv_async_event *event)
 {
 	struct ibmock_context *context = to_context(ibv);
-	int err = context->generation == ibmock_generation ? ibmock_fails(__func__, ibv) :
-							     ibmock_exit(ibmock_enter(__func__, ibv));
+	int err = context->generation == ibmock_generation ? ibmock_fails(__func__, ibv)
+							   : ibmock_exit(ibmock_enter(__func__, ibv));
 
 	if (!err)
 		err = ibmock_events_read(&context->events, event);

@@ -196,13 +196,14 @@ static struct ibv_qp *create_srd(const char *call, struct ibv_context *context,
 }
 
 IBMOCK_ENTRY(struct ibv_qp *, efadv_create_qp_ex,
-      (struct ibv_context * context, struct ibv_qp_init_attr_ex *attr, void *efa_attr, uint32_t length))
+	     (struct ibv_context * context, struct ibv_qp_init_attr_ex *attr, void *efa_attr,
+	      uint32_t length))
 {
 	return create_srd(__func__, context, attr, efa_attr, length);
 }
 
 IBMOCK_ENTRY(struct ibv_qp *, efadv_create_driver_qp,
-      (struct ibv_pd * pd, struct ibv_qp_init_attr *attr, uint32_t type))
+	     (struct ibv_pd * pd, struct ibv_qp_init_attr *attr, uint32_t type))
 {
 	struct ibv_qp_init_attr_ex extended = { .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd };
 	struct qp_attr efa_attr = { .type = type };
@@ -216,7 +217,8 @@ IBMOCK_ENTRY(struct ibv_qp *, efadv_create_driver_qp,
 }
 
 IBMOCK_ENTRY(struct ibv_cq_ex *, efadv_create_cq,
-      (struct ibv_context * context, struct ibv_cq_init_attr_ex *attr, void *efa_attr, uint32_t length))
+	     (struct ibv_context * context, struct ibv_cq_init_attr_ex *attr, void *efa_attr,
+	      uint32_t length))
 {
 	int err = check(__func__, context, length, END_OF(struct cq_attr, wc_flags));
 	struct cq_attr known;

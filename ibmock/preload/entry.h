@@ -26,15 +26,15 @@ int ibmock_enter_object(const char *call, struct ibv_context *context, const str
 int ibmock_enter_pd(const char *call, struct ibv_pd *pd);
 
 /* The body of a call that destroys an object. That works on a dead device, and in a child does nothing. */
-#define IBMOCK_DESTROY(call, object, destroy)                                                \
-	({                                                                                   \
-		int err_ = 0;                                                                \
-		if (!ibmock_inherited(&(object)->owned)) {                                   \
-			ibmock_control_lock();                        \
-			err_ = ibmock_fails(call, (object)->ibv.context);                    \
-			err_ = ibmock_exit(err_ ? err_ : destroy(object));                   \
-		}                                                                            \
-		err_;                                                                        \
+#define IBMOCK_DESTROY(call, object, destroy)                              \
+	({                                                                 \
+		int err_ = 0;                                              \
+		if (!ibmock_inherited(&(object)->owned)) {                 \
+			ibmock_control_lock();                             \
+			err_ = ibmock_fails(call, (object)->ibv.context);  \
+			err_ = ibmock_exit(err_ ? err_ : destroy(object)); \
+		}                                                          \
+		err_;                                                      \
 	})
 
 /* The errno value with which a fault rule fails this call, or 0. */

@@ -14,7 +14,10 @@ struct region_attr {
 	void *addr;
 };
 
-enum { REGION_IOVA = BIT(0), REGION_ADDR = BIT(1) };
+enum {
+	REGION_IOVA = BIT(0),
+	REGION_ADDR = BIT(1)
+};
 
 IBMOCK_EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
@@ -55,15 +58,19 @@ static int dealloc_td(struct ibv_td *ibv)
 }
 
 /* The mock's queues are its own, so it never calls the allocators; a provider need not. */
-static struct ibv_pd *alloc_parent_domain(struct ibv_context *context, struct ibv_parent_domain_init_attr *attr)
+static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
+					  struct ibv_parent_domain_init_attr *attr)
 {
-	const uint32_t known = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+	const uint32_t known =
+		IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
 	struct ibmock_td *td = attr->td ? container_of(attr->td, struct ibmock_td, ibv) : NULL;
 	struct ibmock_pd *pd = NULL;
 	int err = ibmock_enter("ibv_alloc_parent_domain", context);
 
 	if (!err && (!attr->pd || attr->pd->context != context || attr->comp_mask & ~known))
-		err = ibmock_refuse(EINVAL, "ibv_alloc_parent_domain: it needs a PD of the context, and a known comp_mask");
+		err = ibmock_refuse(
+			EINVAL,
+			"ibv_alloc_parent_domain: it needs a PD of the context, and a known comp_mask");
 	return ibmock_exit_with(err ? err : ibmock_pd_alloc(context, to_pd(attr->pd), td, &pd), &pd->ibv);
 }
 
@@ -73,10 +80,12 @@ IBMOCK_EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, siz
 	struct ibmock_mr *mr = NULL;
 	int err = ibmock_enter_pd("ibv_reg_mr", pd);
 
-	return ibmock_exit_with(err ? err : ibmock_mr_register(to_pd(pd), addr, length, iova, access, &mr), &mr->ibv);
+	return ibmock_exit_with(err ? err : ibmock_mr_register(to_pd(pd), addr, length, iova, access, &mr),
+				&mr->ibv);
 }
 
-IBMOCK_EXPORT struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access)
+IBMOCK_EXPORT struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+					       int access)
 {
 	return ibv_reg_mr_iova2(pd, addr, length, iova, access);
 }
@@ -94,10 +103,12 @@ struct ibv_mr *reg_mr_ex(struct ibv_pd *pd, struct region_attr *attr)
 		return NULL;
 	}
 	return ibv_reg_mr_iova2(pd, attr->addr, attr->length,
-				attr->comp_mask & REGION_IOVA ? attr->iova : (uintptr_t)attr->addr, attr->access);
+				attr->comp_mask & REGION_IOVA ? attr->iova : (uintptr_t)attr->addr,
+				attr->access);
 }
 
-IBMOCK_EXPORT int ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
+IBMOCK_EXPORT int ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_t length,
+			       int access)
 {
 	struct ibmock_mr *mr = to_mr(ibv);
 	bool moves = flags & IBV_REREG_MR_CHANGE_TRANSLATION;
@@ -105,15 +116,17 @@ IBMOCK_EXPORT int ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd,
 
 	if (!(flags & IBV_REREG_MR_CHANGE_PD))
 		pd = ibv->pd;
-	if (flags & ~REREG_FLAGS || (moves && (!addr || !length)) || (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)) ||
-	    !pd || pd->context != ibv->context) {
+	if (flags & ~REREG_FLAGS || (moves && (!addr || !length)) ||
+	    (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)) || !pd || pd->context != ibv->context) {
 		errno = ibmock_refuse(EINVAL, "ibv_rereg_mr: the arguments do not fit flags %#x", flags);
 		return IBV_REREG_MR_ERR_INPUT;
 	}
-	if (!(err = ibmock_enter_object(__func__, ibv->context, &mr->owned)) && !(err = ibmock_pd_ready(to_pd(pd))))
-		err = ibmock_mr_reregister(mr, to_pd(pd), moves ? addr : ibv->addr, moves ? length : ibv->length,
-					   moves ? (uintptr_t)addr : mr->iova,
-					   flags & IBV_REREG_MR_CHANGE_ACCESS ? (unsigned int)access : mr->access);
+	if (!(err = ibmock_enter_object(__func__, ibv->context, &mr->owned)) &&
+	    !(err = ibmock_pd_ready(to_pd(pd))))
+		err = ibmock_mr_reregister(mr, to_pd(pd), moves ? addr : ibv->addr,
+					   moves ? length : ibv->length, moves ? (uintptr_t)addr : mr->iova,
+					   flags & IBV_REREG_MR_CHANGE_ACCESS ? (unsigned int)access
+									      : mr->access);
 	return ibmock_exit(err) ? IBV_REREG_MR_ERR_CMD : 0;
 }
 

@@ -85,7 +85,8 @@ static int check_group(const char *call, struct ibmock_qp *qp, const union ibv_g
 	if (qp->transport != IBMOCK_UD)
 		return ibmock_refuse(EINVAL, "%s: QP %u is not a UD QP", call, qp->ibv.qp_num);
 	if (!ibmock_gid_multicast(gid) || (qp->hca->shared->kind == IBMOCK_IB && !ibmock_lid_multicast(lid)))
-		return ibmock_refuse(EINVAL, "%s: the GID, or LID %#x, is not that of a multicast group", call, lid);
+		return ibmock_refuse(EINVAL, "%s: the GID, or LID %#x, is not that of a multicast group",
+				     call, lid);
 	return 0;
 }
 

@@ -8,7 +8,10 @@
 #define CLOCK_KHZ 1000000 /* timestamps count nanoseconds */
 #define SPEED_IN_100_MBITS 1000
 
-enum sysfs_gid_type { SYSFS_GID_V1, SYSFS_GID_V2 };
+enum sysfs_gid_type {
+	SYSFS_GID_V1,
+	SYSFS_GID_V2
+};
 
 static const struct ibmock_hca *hca_of(struct ibv_context *context)
 {
@@ -21,7 +24,8 @@ static int check(const char *call, struct ibv_context *context, uint32_t port, i
 	int err = ibmock_exit(ibmock_enter(call, context));
 
 	if (!err && (port != 1 || index < 0 || index >= entries))
-		err = errno = ibmock_decline(EINVAL, "%s: there is no port %u, or no entry %ld in it", call, port, index);
+		err = errno = ibmock_decline(EINVAL, "%s: there is no port %u, or no entry %ld in it", call,
+					     port, index);
 	return err;
 }
 
@@ -35,8 +39,10 @@ static int query_device_ex(struct ibv_context *context, const struct ibv_query_d
 			   struct ibv_device_attr_ex *attr, size_t size)
 {
 	const struct ibmock_hca *hca = hca_of(context);
-	struct ibv_device_attr_ex known = { .orig_attr = hca->profile->device, .completion_timestamp_mask = UINT64_MAX,
-					    .hca_core_clock = CLOCK_KHZ, .phys_port_cnt_ex = 1,
+	struct ibv_device_attr_ex known = { .orig_attr = hca->profile->device,
+					    .completion_timestamp_mask = UINT64_MAX,
+					    .hca_core_clock = CLOCK_KHZ,
+					    .phys_port_cnt_ex = 1,
 					    .device_cap_flags_ex = hca->profile->device.device_cap_flags };
 	int err = input && input->comp_mask ? EINVAL : check("ibv_query_device", context, 1, 0, 1);
 
@@ -69,12 +75,14 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	return 0;
 }
 
-IBMOCK_EXPORT int(ibv_query_port)(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr)
+IBMOCK_EXPORT int(ibv_query_port)(struct ibv_context *context, uint8_t port,
+				  struct _compat_ibv_port_attr *attr)
 {
-	return query_port(context, port, (struct ibv_port_attr *)attr, offsetof(struct ibv_port_attr, port_cap_flags2));
+	return query_port(context, port, (struct ibv_port_attr *)attr,
+			  offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
-IBMOCK_ENTRY(int, ibv_query_port_speed, (struct ibv_context *context, uint32_t port, uint64_t *speed))
+IBMOCK_ENTRY(int, ibv_query_port_speed, (struct ibv_context * context, uint32_t port, uint64_t *speed))
 {
 	int err = check("ibv_query_port", context, port, 0, 1);
 
@@ -89,7 +97,8 @@ static int query_gid(struct ibv_context *context, uint32_t port, int64_t index, 
 	int err = check("ibv_query_gid", context, port, index, hca->profile->port.gid_tbl_len);
 
 	if (!err)
-		*entry = (struct ibv_gid_entry){ hca->shared->gids[index].gid, index, port, hca->shared->gids[index].type,
+		*entry = (struct ibv_gid_entry){ hca->shared->gids[index].gid, index, port,
+						 hca->shared->gids[index].type,
 						 hca->shared->gids[index].ifindex };
 	return err;
 }
@@ -105,7 +114,7 @@ IBMOCK_EXPORT int ibv_query_gid(struct ibv_context *context, uint8_t port, int i
 }
 
 IBMOCK_ENTRY(int, ibv_query_gid_type,
-	     (struct ibv_context *context, uint8_t port, unsigned int index, enum sysfs_gid_type *type))
+	     (struct ibv_context * context, uint8_t port, unsigned int index, enum sysfs_gid_type *type))
 {
 	struct ibv_gid_entry entry;
 
@@ -128,14 +137,16 @@ IBMOCK_EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port, 
 	return err;
 }
 
-IBMOCK_EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries, size_t most,
-					   uint32_t flags, size_t size)
+IBMOCK_EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
+					   size_t most, uint32_t flags, size_t size)
 {
 	size_t count = 0;
 
 	for (int index = 0; index < hca_of(context)->profile->port.gid_tbl_len; index++) {
 		struct ibv_gid_entry entry;
-		int err = size < sizeof(entry) ? EINVAL : _ibv_query_gid_ex(context, 1, index, &entry, flags, sizeof(entry));
+		int err = size < sizeof(entry)
+				  ? EINVAL
+				  : _ibv_query_gid_ex(context, 1, index, &entry, flags, sizeof(entry));
 
 		if (err == ENODATA)
 			continue;
@@ -167,7 +178,8 @@ IBMOCK_EXPORT int ibv_get_pkey_index(struct ibv_context *context, uint8_t port, 
 static int query_rt_values(UNUSED struct ibv_context *context, struct ibv_values_ex *values)
 {
 	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
-		return ibmock_refuse(EINVAL, "ibv_query_rt_values_ex: unknown comp_mask %#x", values->comp_mask);
+		return ibmock_refuse(EINVAL, "ibv_query_rt_values_ex: unknown comp_mask %#x",
+				     values->comp_mask);
 	values->raw_clock = (struct timespec){ .tv_nsec = (long)now_ns() };
 	return 0;
 }

@@ -7,8 +7,8 @@ IBMOCK_EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_i
 	struct ibmock_srq *srq = NULL;
 	int err = ibmock_enter_pd(__func__, pd);
 
-	return ibmock_exit_with(err ? err : ibmock_srq_create(to_pd(pd), &attr->attr, attr->srq_context, &srq),
-				&srq->ibv);
+	return ibmock_exit_with(
+		err ? err : ibmock_srq_create(to_pd(pd), &attr->attr, attr->srq_context, &srq), &srq->ibv);
 }
 
 static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
@@ -20,7 +20,8 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 		ibmock_unsupported("an XRC or tag-matching SRQ");
 	else if (attr->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED || !(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD) ||
 		 !attr->pd || attr->pd->context != context)
-		errno = ibmock_refuse(EINVAL, "ibv_create_srq_ex: it needs a PD of the context, and a known comp_mask");
+		errno = ibmock_refuse(
+			EINVAL, "ibv_create_srq_ex: it needs a PD of the context, and a known comp_mask");
 	else
 		srq = ibv_create_srq(attr->pd, &plain);
 	attr->attr = plain.attr;
@@ -56,8 +57,8 @@ IBMOCK_EXPORT int ibv_destroy_srq(struct ibv_srq *srq)
 static int post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
 	struct ibmock_srq *srq = to_srq(ibv);
-	int err = ibmock_inherited(&srq->owned) ? ibmock_refuse_inherited("ibv_post_srq_recv") :
-						  ibmock_fails("ibv_post_srq_recv", ibv->context);
+	int err = ibmock_inherited(&srq->owned) ? ibmock_refuse_inherited("ibv_post_srq_recv")
+						: ibmock_fails("ibv_post_srq_recv", ibv->context);
 
 	if (unlikely(err)) {
 		*bad = wr;

@@ -6,13 +6,13 @@
 #include "base/util.h"
 #include "preload/unsupported.h"
 
-#define REFUSAL(type, name, result)                \
-	IBMOCK_EXPORT type name(void);             \
-	type name(void)                            \
-	{                                          \
+#define REFUSAL(type, name, result)                  \
+	IBMOCK_EXPORT type name(void);               \
+	type name(void)                              \
+	{                                            \
 		int err = ibmock_unsupported(#name); \
-                                                   \
-		return err ? (result) : 0;         \
+                                                     \
+		return err ? (result) : 0;           \
 	}
 #define GIVES_NULL(name) REFUSAL(void *, name, NULL)
 #define GIVES_ERRNO(name) REFUSAL(int, name, err)

@@ -88,8 +88,8 @@ void ibmock_log_about(const void *topic, enum ibmock_level level, const char *fo
 	va_end(args);
 
 	fd = log_path ? open_file(log_path) : -1;
-	dprintf(fd < 0 ? STDERR_FILENO : fd, "ibmock[%s:%d]: %s%s\n", name ? name : program_invocation_short_name,
-		getpid(), text, note);
+	dprintf(fd < 0 ? STDERR_FILENO : fd, "ibmock[%s:%d]: %s%s\n",
+		name ? name : program_invocation_short_name, getpid(), text, note);
 	if (fd >= 0)
 		close(fd);
 	errno = saved;

@@ -11,8 +11,10 @@ void ibmock_log_open(void);
 /* The name that lines carry; the string must stay. */
 void ibmock_log_name(const char *name);
 
-/* Lines about one topic, by default the format string, are folded after the first few, except at the debug level. */
-void ibmock_log_about(const void *topic, enum ibmock_level level, const char *format, ...) PRINTF_LIKE(3) COLD;
+/* Lines about one topic, by default the format string, are folded after the first few, except at the debug
+ * level. */
+void ibmock_log_about(const void *topic, enum ibmock_level level, const char *format, ...)
+	PRINTF_LIKE(3) COLD;
 
 #define ibmock_log(level, ...) ibmock_log_about(NULL, level, __VA_ARGS__)
 #define ibmock_warn_about(topic, ...) ibmock_log_about(topic, IBMOCK_LOG_WARN, __VA_ARGS__)
