@@ -7,4 +7,7 @@ bin_ibmock_SOURCES += ibmock/cli/options.c ibmock/cli/options.def ibmock/cli/opt
 bin_ibmock_SOURCES += ibmock/cli/child.c ibmock/cli/child.h ibmock/cli/control.c
 bin_ibmock_SOURCES += ibmock/cli/job.c ibmock/cli/job.h ibmock/cli/record.c ibmock/cli/record.h
 bin_ibmock_SOURCES += ibmock/cli/run.c ibmock/cli/summary.c ibmock/cli/summary.h ibmock/cli/tally.c
+bin_ibmock_SOURCES += ibmock/cli/hunt.c ibmock/cli/junit.c ibmock/cli/junit.h ibmock/cli/progress.c
+bin_ibmock_SOURCES += ibmock/cli/progress.h ibmock/cli/shrink.c ibmock/cli/shrink.h ibmock/cli/trial.c
+bin_ibmock_SOURCES += ibmock/cli/trial.h ibmock/cli/warden.c
 endif

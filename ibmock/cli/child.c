@@ -38,20 +38,17 @@ int await_signal(uint64_t deadline_ns, siginfo_t *info)
 	}
 }
 
-int child_start(char **command, pid_t *pid)
+int child_start(char **command, bool apart, pid_t *pid)
 {
 	posix_spawnattr_t attributes;
 	int err;
 
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setsigmask(&attributes, &original);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | (apart ? POSIX_SPAWN_SETSID : 0));
 	err = posix_spawnp(pid, command[0], NULL, &attributes, command, environ);
 	posix_spawnattr_destroy(&attributes);
-	if (!err)
-		return 0;
-	say("cannot run %s: %s", command[0], strerror(err));
-	return err == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
+	return err ? ibmock_because(err, "cannot run %s: %s", command[0], strerror(err)) : 0;
 }
 
 int child_escort(pid_t pid)

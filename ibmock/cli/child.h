@@ -12,8 +12,9 @@ void hold_signals(void);
 /* The next of those, or 0 at the deadline, which may be NEVER. info may be NULL. */
 int await_signal(uint64_t deadline_ns, siginfo_t *info);
 
-/* Returns 0, or an exit status after saying why. The child gets the signal mask that we started with. */
-int child_start(char **command, pid_t *pid);
+/* Fails with a reason. The child gets the signal mask that we started with, and if apart a session of its
+ * own. */
+int child_start(char **command, bool apart, pid_t *pid);
 /* Passes signals on until it ends, and returns its wait status. */
 int child_escort(pid_t pid);
 /* Kills and reaps all children, and as a subreaper all that descend from them. */

@@ -84,9 +84,11 @@ static int run_job(struct run *run)
 	if (job_enter(&run->job, run->rules, run->options.private, run->options.record) ||
 	    prepare_outputs(run))
 		return trouble("%s", ibmock_reason());
-	status = child_start(run->options.command, &pid);
-	if (status)
-		return status;
+	status = child_start(run->options.command, false, &pid);
+	if (status) {
+		say("%s", ibmock_reason());
+		return status == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
+	}
 	status = exit_status_of(child_escort(pid));
 	verdict = conclude(run);
 	return status ? status : verdict;
