@@ -20,6 +20,7 @@ EXTRA_DIST = README.md CHANGELOG.md LICENSE docs scripts tests/lib.sh .clang-for
 
 include ibmock/build.mk
 include perf/build.mk
+include gallery/build.mk
 include docs/build.mk
 
 AM_TESTS_ENVIRONMENT = export TEST_BUILD='$(abs_top_builddir)' TEST_SOURCE='$(abs_top_srcdir)' \
