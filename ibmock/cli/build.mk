@@ -10,4 +10,5 @@ bin_ibmock_SOURCES += ibmock/cli/run.c ibmock/cli/summary.c ibmock/cli/summary.h
 bin_ibmock_SOURCES += ibmock/cli/hunt.c ibmock/cli/junit.c ibmock/cli/junit.h ibmock/cli/progress.c
 bin_ibmock_SOURCES += ibmock/cli/progress.h ibmock/cli/shrink.c ibmock/cli/shrink.h ibmock/cli/trial.c
 bin_ibmock_SOURCES += ibmock/cli/trial.h ibmock/cli/warden.c
+bin_ibmock_SOURCES += ibmock/cli/markup.c ibmock/cli/markup.h ibmock/cli/printable.c ibmock/cli/printable.h
 endif

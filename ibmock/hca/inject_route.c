@@ -8,6 +8,7 @@
 /* Rules look this far ahead at a time, so that one which stops at every packet wastes little of the others'
  * work. */
 #define LOOKAHEAD 64
+#define SHORTEST_SCATTERED 16 /* bytes; a word lands in one piece */
 
 _Static_assert((int)IBMOCK_FLOW_DATA == IBMOCK_AT_DATA && (int)IBMOCK_FLOW_ACK == IBMOCK_AT_ACK &&
 		       (int)IBMOCK_FLOW_RESPONSE == IBMOCK_AT_RESPONSE,
@@ -157,16 +158,19 @@ static bool applies(const struct link *link, enum ibmock_site site, const struct
 static bool bites(const struct link *link, enum ibmock_site site, const struct ibmock_work *work,
 		  uint32_t packet)
 {
+	/* A request that goes again only to ask for its answer is not executed again. */
+	bool fresh = !work->progress->delivered;
+
 	switch (link->action) {
 	case IBMOCK_DO_RNR:
 		/* A write takes its receive with its last packet. */
-		return work->op->receives &&
-		       packet == (work->op->kind == IBMOCK_OP_SEND ? 0 : work->packets - 1);
+		return fresh && work->op->receives && packet == (work->op->kind == IBMOCK_OP_SEND ? 0 : work->packets - 1);
 	case IBMOCK_DO_CORRUPT:
-		return work->length && work->op->kind != IBMOCK_OP_ATOMIC &&
-		       (site == IBMOCK_AT_RESPONSE) == work->op->answered;
+		return work->length && (work->op->answered ? site == IBMOCK_AT_RESPONSE : fresh);
+	case IBMOCK_DO_REORDER:
+		return fresh && !work->progress->member;
 	case IBMOCK_DO_SCATTER:
-		return work->op->kind == IBMOCK_OP_WRITE && work->packets > 1 && !packet;
+		return fresh && work->op->kind == IBMOCK_OP_WRITE && work->length >= SHORTEST_SCATTERED && !packet;
 	default:
 		return true;
 	}
@@ -209,7 +213,7 @@ static bool add_to_fate(struct ibmock_fate *fate, const struct ibmock_rule *rule
 	return false;
 }
 
-/* Each action strikes a packet at most once. */
+/* Each action strikes a packet at most once, and one that is delayed is not reordered as well. */
 static bool decide_packet(const struct ibmock_scene *scene, struct ibmock_spot spot, struct ibmock_fate *fate)
 {
 	uint32_t done = 0;
@@ -220,7 +224,7 @@ static bool decide_packet(const struct ibmock_scene *scene, struct ibmock_spot s
 		    !bites(link, spot.site, scene->work, scene->packet) ||
 		    !ibmock_inject_strikes(&link->judge, spot, scene, &value))
 			continue;
-		done |= BIT(link->action);
+		done |= BIT(link->action) | (link->action == IBMOCK_DO_DELAY ? BIT(IBMOCK_DO_REORDER) : 0);
 		if (add_to_fate(fate, &link->judge.entry->rule, value))
 			break;
 	}
@@ -326,7 +330,7 @@ static const struct ibmock_rule *decide_work(struct ibmock_qp *qp, const struct 
 void ibmock_inject_completion(struct ibmock_qp *qp, const struct ibmock_work *work, bool receive,
 			      struct ibmock_hold *hold)
 {
-	bool exists = receive ? work->op->receives : qp->signals_all || (work->flags & IBV_SEND_SIGNALED);
+	bool exists = receive || (work->flags & IBV_SEND_SIGNALED);
 	const struct ibmock_rule *rule;
 	uint64_t value;
 
