@@ -35,5 +35,13 @@ include tests/clients.mk
 include tests/perf.mk
 include tests/install.mk
 
+# What runs under the sanitizers: all that needs no uninstrumented client.
+SANITIZED_TESTS = $(filter tests/unit/% tests/verbs/%,$(TESTS))
+THREADED_TESTS = $(filter tests/verbs/%,$(TESTS))
+
+print-lint-flags:
+	@echo -I. $(DEFS) $(AM_CPPFLAGS) $(UCX_CFLAGS) $(JSON_CFLAGS) $(XML_CFLAGS) $(CMOCKA_CFLAGS) \
+		$$($(PKG_CONFIG) --silence-errors --cflags ompi-c) -std=gnu11 -UIBMOCK_LIBDIR '-DIBMOCK_LIBDIR=""'
+
 distclean-local:
 	rm -rf ucx-include
