@@ -11,8 +11,8 @@ tests_libverbs_a_SOURCES = tests/verbs/support/support.h tests/verbs/support/cas
 	tests/verbs/support/system.c tests/verbs/support/work.c
 
 ADAPTER_TESTS = tests/verbs/concurrency tests/verbs/datagram tests/verbs/device \
-	tests/verbs/environment tests/verbs/errors tests/verbs/extended \
-	tests/verbs/memory tests/verbs/ordering tests/verbs/queues \
+	tests/verbs/environment tests/verbs/errors tests/verbs/events tests/verbs/extended \
+	tests/verbs/memory tests/verbs/model tests/verbs/ordering tests/verbs/queues tests/verbs/reliability \
 	tests/verbs/states tests/verbs/transfer
 check_PROGRAMS += $(ADAPTER_TESTS)
 TESTS += $(ADAPTER_TESTS)
@@ -21,10 +21,13 @@ tests_verbs_datagram_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_device_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_environment_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_errors_LDADD = $(VERBS_TEST_LIBS)
+tests_verbs_events_LDADD = $(MOCK_TEST_LIBS)
 tests_verbs_extended_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_memory_LDADD = $(VERBS_TEST_LIBS)
+tests_verbs_model_LDADD = $(MOCK_TEST_LIBS)
 tests_verbs_ordering_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_queues_LDADD = $(VERBS_TEST_LIBS)
+tests_verbs_reliability_LDADD = $(MOCK_TEST_LIBS)
 tests_verbs_states_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_transfer_LDADD = $(VERBS_TEST_LIBS)
 endif
