@@ -33,7 +33,7 @@ static const struct setting settings[] = {
 	{ "IBMOCK_SOMETHING_ELSE=1", 0, { "IBMOCK_SOMETHING_ELSE" } },
 	{ "IBMOCK_DROP_RATE=10", 0, { "0.001%", "10", "seed" } },
 	{ "IBMOCK_REORDER_RATE=0.5%", 0, { "0.5%", "5000", "seed" } },
-	{ "IBMOCK_SEED=random", 0, { "seed" } },
+	{ "IBMOCK_SEED=random", 0, { "IBMOCK_SEED=" } },
 	{ "IBMOCK_DROP_RATE=0", 0, { NULL } },
 	{ "IBMOCK_DROP_RATE=", 0, { NULL } },
 };
