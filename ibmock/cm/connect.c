@@ -285,6 +285,22 @@ static bool wanted(const struct ibmock_cm_message *message)
 	return !kinds[message->kind].awaited || message->kind == IBMOCK_CM_DREQ || awaiting(message);
 }
 
+/* Sends the id what its peer's kernel does when the peer is not there, or no longer. */
+static void answer_for_the_dead(const struct ibmock_cm_id *id)
+{
+	struct ibmock_cm_message own = compose(id, IBMOCK_CM_REQ, 0), answer;
+
+	if (ibmock_id_datagram(id))
+		answer = bounce(&own, IBMOCK_CM_SIDR_REP, SIDR_REJECT);
+	else if (id->state == IBMOCK_ID_CONNECTED)
+		answer = bounce(&own, IBMOCK_CM_DREQ, 0);
+	else if (id->state == IBMOCK_ID_DREQ_SENT)
+		answer = bounce(&own, IBMOCK_CM_DREP, 0);
+	else
+		answer = bounce(&own, IBMOCK_CM_REJ, REJ_CONSUMER);
+	ibmock_cm_send(&answer);
+}
+
 static void sent(const struct ibmock_cm_message *message, enum ibmock_cm_outcome outcome)
 {
 	struct ibmock_cm_id *id = awaiting(message);
@@ -294,28 +310,12 @@ static void sent(const struct ibmock_cm_message *message, enum ibmock_cm_outcome
 		return;
 	if (outcome == IBMOCK_CM_GIVEN_UP) {
 		time_out(id);
-	} else if (id->state == IBMOCK_ID_REQ_SENT && outcome == IBMOCK_CM_DELIVERED) {
-		watch(id, message->to);
-	} else if (id->state == IBMOCK_ID_REQ_SENT) {
+	} else if (id->state == IBMOCK_ID_REQ_SENT && outcome == IBMOCK_CM_NOBODY_THERE) {
 		ibmock_info("nobody listens at %s", ibmock_end_text(&id->remote).text);
-		act(id, &answer);
+		ibmock_cm_send(&answer);
+	} else if (list_empty(&id->watched)) {
+		watch(id, message->to);
 	}
-}
-
-/* Does what the dead peer's kernel would have sent. */
-static void mourn(struct ibmock_cm_id *id)
-{
-	struct ibmock_cm_message message = { .kind = IBMOCK_CM_REJ, .reason = REJ_CONSUMER };
-
-	if (ibmock_id_datagram(id) && id->state != IBMOCK_ID_REQ_SENT)
-		return;
-	if (ibmock_id_datagram(id))
-		message = (struct ibmock_cm_message){ .kind = IBMOCK_CM_SIDR_REP, .reason = SIDR_REJECT };
-	else if (id->state == IBMOCK_ID_CONNECTED)
-		message = (struct ibmock_cm_message){ .kind = IBMOCK_CM_DREQ };
-	else if (id->state == IBMOCK_ID_DREQ_SENT)
-		message = (struct ibmock_cm_message){ .kind = IBMOCK_CM_DREP };
-	act(id, &message);
 }
 
 /* What a peer sent before it died comes first, and may take ids off the list. */
@@ -324,16 +324,14 @@ static void look_for_the_dead(struct ibmock_timer *timer)
 	struct list bereaved = LIST_INIT(bereaved);
 
 	list_for_each(id, &watched, struct ibmock_cm_id, watched)
-		if (!ibmock_member_alive(id->other.member) &&
-		    ibmock_port_passes(ibmock_home, id->local.device) &&
-		    ibmock_port_passes(NULL, id->remote.device)) {
+		if (!ibmock_member_alive(id->other.member)) {
 			list_remove(&id->watched);
 			list_append(&bereaved, &id->watched);
 		}
 	ibmock_cm_receive();
 	list_for_each(id, &bereaved, struct ibmock_cm_id, watched) {
 		list_remove(&id->watched);
-		mourn(id);
+		answer_for_the_dead(id);
 	}
 	if (!list_empty(&watched))
 		ibmock_timer_set(timer, now_ns() + WATCH_NS);

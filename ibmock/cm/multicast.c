@@ -81,6 +81,7 @@ int ibmock_id_join(struct ibmock_cm_id *id, const struct rdma_ucm_join_ip_mcast 
 	list_append(&groups, &group->link);
 	list_append(&id->groups, &group->sibling);
 
+	ibmock_info("joining the group %s", ibmock_end_text(&end).text);
 	up = ibmock_port_active(ibmock_home, id->local.device);
 	event = ibmock_id_raise(id, up ? IBMOCK_CM_MULTICAST_JOIN : IBMOCK_CM_MULTICAST_ERROR,
 				up ? 0 : -ENETDOWN);

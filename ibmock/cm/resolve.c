@@ -36,9 +36,11 @@ int ibmock_id_listen(struct ibmock_cm_id *id)
 		return err;
 	ibmock_addresses_announce();
 	err = ibmock_binding_listen(id->binding);
-	if (!err)
-		id->state = IBMOCK_ID_LISTENING;
-	return err;
+	if (err)
+		return err;
+	id->state = IBMOCK_ID_LISTENING;
+	ibmock_info("listening at %s", ibmock_end_text(&id->local).text);
+	return 0;
 }
 
 int ibmock_id_resolve_address(struct ibmock_cm_id *id, const struct rdma_ucm_resolve_ip *command)

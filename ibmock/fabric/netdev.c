@@ -124,6 +124,9 @@ static bool follow(unsigned int index, bool apply)
 		return !ours || new_gids || flapped || device->mtu != fitting_mtu(interface.mtu) ||
 		       down != device->link_down || (down && ibmock_port_active(NULL, index));
 
+	ibmock_debug("%s follows %s: link %s, %u carrier changes, MTU %u, %u addresses", device->name,
+		     ibmock_netdev_name(index), down ? "down" : "up", interface.carrier_changes,
+		     interface.mtu, interface.count);
 	device->mtu = fitting_mtu(interface.mtu);
 	device->carrier_changes = interface.carrier_changes;
 	if (new_gids)

@@ -17,12 +17,12 @@
 
 /* clang-format off */
 #define FUNCTIONS(F) \
-	F(nl_addr_get_binary_addr) F(nl_addr_get_len) F(nl_cache_get_first) F(nl_cache_get_next) \
-	F(nl_cache_mngr_add) F(nl_cache_mngr_alloc) F(nl_cache_mngr_data_ready) F(nl_cache_mngr_free) \
-	F(nl_cache_mngr_get_fd) F(nl_connect) F(nl_geterror) F(nl_send_sync) F(nl_socket_alloc) \
-	F(nl_socket_free) F(nl_socket_modify_cb) F(nla_get_u32) F(nla_memcpy) F(nla_put) F(nlmsg_alloc_simple) \
-	F(nlmsg_append) F(nlmsg_find_attr) F(nlmsg_free) F(nlmsg_hdr) F(rtnl_addr_get_ifindex) \
-	F(rtnl_addr_get_local) F(rtnl_link_get_by_name) F(rtnl_link_get_carrier_changes) \
+	F(nl_addr_get_binary_addr) F(nl_addr_get_len) F(nl_cache_free) F(nl_cache_get_first) \
+	F(nl_cache_get_next) F(nl_connect) F(nl_geterror) F(nl_send_sync) F(nl_socket_add_memberships) \
+	F(nl_socket_alloc) F(nl_socket_free) F(nl_socket_get_fd) F(nl_socket_modify_cb) F(nla_get_u32) \
+	F(nla_memcpy) F(nla_put) F(nlmsg_alloc_simple) F(nlmsg_append) F(nlmsg_find_attr) F(nlmsg_free) \
+	F(nlmsg_hdr) F(rtnl_addr_alloc_cache) F(rtnl_addr_get_ifindex) F(rtnl_addr_get_local) \
+	F(rtnl_link_alloc_cache) F(rtnl_link_get_by_name) F(rtnl_link_get_carrier_changes) \
 	F(rtnl_link_get_flags) F(rtnl_link_get_ifindex) F(rtnl_link_get_mtu) F(rtnl_link_put)
 /* clang-format on */
 
@@ -35,9 +35,14 @@ static struct {
 	FUNCTIONS(MEMBER)
 } nl;
 
-static struct nl_cache_mngr *manager;
+/* Both stay in the namespace where they were opened. */
+static struct connection {
+	struct nl_sock *socket;
+	ino_t inode;
+} reports, queries;
+
 static struct nl_cache *links, *addresses;
-static ino_t manager_inode;
+static bool stale;
 
 static int load(void)
 {
@@ -53,45 +58,73 @@ static int load(void)
 }
 
 /* 0 if the descriptor is closed. */
-static ino_t current_inode(void)
+static ino_t inode_of(const struct nl_sock *socket)
 {
 	struct stat status;
 
-	return fstat(nl.nl_cache_mngr_get_fd(manager), &status) || !S_ISSOCK(status.st_mode) ? 0
-											     : status.st_ino;
+	return fstat(nl.nl_socket_get_fd(socket), &status) || !S_ISSOCK(status.st_mode) ? 0 : status.st_ino;
 }
 
 /* The program may have closed the socket, and got its number for something else. */
-static bool intact(void)
+static bool intact(const struct connection *connection)
 {
-	return manager && current_inode() == manager_inode;
+	return connection->inode && inode_of(connection->socket) == connection->inode;
+}
+
+static int reconnect(struct connection *connection)
+{
+	int err;
+
+	if (intact(connection) || !connection->inode)
+		nl.nl_socket_free(connection->socket);
+	connection->socket = nl.nl_socket_alloc();
+	err = connection->socket ? nl.nl_connect(connection->socket, NETLINK_ROUTE) : -NLE_NOMEM;
+	connection->inode = err ? 0 : inode_of(connection->socket);
+	return err;
+}
+
+static int failure(int err)
+{
+	return err ? ibmock_because(EIO, "cannot read the network interfaces: %s", nl.nl_geterror(err)) : 0;
+}
+
+static int refill(void)
+{
+	struct nl_cache *new_links = NULL, *new_addresses = NULL;
+	int err = nl.rtnl_link_alloc_cache(queries.socket, AF_UNSPEC, &new_links)
+			  ?: nl.rtnl_addr_alloc_cache(queries.socket, &new_addresses);
+
+	stale = err;
+	nl.nl_cache_free(err ? new_links : links);
+	if (err)
+		return err;
+	nl.nl_cache_free(addresses);
+	links = new_links;
+	addresses = new_addresses;
+	return 0;
 }
 
 int ibmock_netlink_open(void)
 {
-	int err = load();
-
-	if (err)
-		return err;
-	if (intact())
-		nl.nl_cache_mngr_free(manager);
-	manager = NULL;
-	err = nl.nl_cache_mngr_alloc(NULL, NETLINK_ROUTE, 0, &manager) ?:
-		      nl.nl_cache_mngr_add(manager, "route/link", NULL, NULL, &links) ?:
-		      nl.nl_cache_mngr_add(manager, "route/addr", NULL, NULL, &addresses);
-	if (!err) {
-		manager_inode = current_inode();
-		return 0;
-	}
-	nl.nl_cache_mngr_free(manager);
-	manager = NULL;
-	return ibmock_because(EIO, "cannot read the network interfaces: %s", nl.nl_geterror(err));
+	return load() ?: failure(reconnect(&reports) ?:
+			 nl.nl_socket_add_memberships(reports.socket, RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR, 0) ?:
+			 reconnect(&queries) ?: refill());
 }
 
-/* Reading fails when the kernel has had more to report than the socket holds. */
+/*
+ * A report only says that it is time to ask again. Reports can be lost, and libnl's cache manager
+ * would put the partial ones of IPv6 in place of whole links.
+ */
 int ibmock_netlink_update(void)
 {
-	return intact() && nl.nl_cache_mngr_data_ready(manager) >= 0 ? 0 : ibmock_netlink_open();
+	if (!intact(&reports))
+		return ibmock_netlink_open();
+	while (recv(nl.nl_socket_get_fd(reports.socket), &(char){ 0 }, 1, MSG_DONTWAIT) > 0 ||
+	       errno == ENOBUFS)
+		stale = true;
+	if (!stale)
+		return 0;
+	return intact(&queries) ? failure(refill()) : ibmock_netlink_open();
 }
 
 static void add_address(struct ibmock_interface *interface, struct nl_addr *address)
@@ -149,19 +182,19 @@ int ibmock_netlink_route(const struct in6_addr *to, uint32_t *index, struct in6_
 			       .source = ibmock_ip_mapped(0) };
 	struct rtmsg header = { .rtm_family = ipv4 ? AF_INET : AF_INET6, .rtm_dst_len = 8 * route.size };
 	struct nl_msg *request = nl.nlmsg_alloc_simple(RTM_GETROUTE, 0);
-	struct nl_sock *socket = nl.nl_socket_alloc();
-	int err = request && socket ? nl.nl_connect(socket, NETLINK_ROUTE) : -NLE_NOMEM;
+	struct connection own = { 0 };
+	int err = request ? reconnect(&own) : -NLE_NOMEM;
 
 	if (!err)
 		err = nl.nlmsg_append(request, &header, sizeof(header), NLMSG_ALIGNTO) ?:
 			      nl.nla_put(request, RTA_DST, route.size, to->s6_addr + sizeof(*to) - route.size) ?:
 			      nl.nla_put(request, RTA_OIF, sizeof(*index), index) ?:
-			      nl.nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_CUSTOM, read_route, &route);
+			      nl.nl_socket_modify_cb(own.socket, NL_CB_VALID, NL_CB_CUSTOM, read_route, &route);
 	if (err)
 		nl.nlmsg_free(request);
 	else
-		err = nl.nl_send_sync(socket, request);
-	nl.nl_socket_free(socket);
+		err = nl.nl_send_sync(own.socket, request);
+	nl.nl_socket_free(own.socket);
 	if (err || !route.index)
 		return ibmock_because(ENETUNREACH, "the kernel has no route to the destination");
 	*index = route.index;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "fabric/job.h"
+#include "fabric/netdev.h"
 #include "fabric/sysfs.h"
 #include "hca/tap.h"
 
@@ -127,6 +128,14 @@ static int attach(void)
 	return err;
 }
 
+/* The first addresses are no change, so they are taken in before there is a context to tell. */
+static void follow_interfaces(void)
+{
+	if (ibmock_netdevs_start())
+		ibmock_config_die("%s", ibmock_reason());
+	ibmock_hcas_sync();
+}
+
 int ibmock_join(void)
 {
 	static const struct ibmock_service_ops ops = { joining, changed };
@@ -143,6 +152,8 @@ int ibmock_join(void)
 			err = ibmock_service_start(&ops);
 		if (err)
 			ibmock_warn("cannot join fabric '%s': %s", ibmock_config.fabric, ibmock_reason());
+		else
+			follow_interfaces();
 		store_release(&joined, !err);
 	}
 	ibmock_control_unlock();

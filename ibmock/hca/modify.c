@@ -178,7 +178,7 @@ void ibmock_qp_defaults(struct ibmock_qp *qp)
 
 	qp->attr = qp->transport == IBMOCK_SRD ? srd : (struct ibv_qp_attr){ 0 };
 	qp->attr.cap = cap;
-	qp->attr.path_mtu = IBV_MTU_4096;
+	qp->attr.path_mtu = load_relaxed(&qp->hca->shared->mtu);
 	qp->address = (struct ibmock_address){ .device = IBMOCK_NO_DEVICE };
 	qp->psn = 0;
 	publish(qp);

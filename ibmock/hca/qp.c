@@ -6,7 +6,6 @@
 #include "hca/send.h"
 
 #define KNOWN_MASK (IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
-#define LARGEST_MTU_SHIFT 12
 #define SRD_MTU_SHIFT 14 /* a send is one packet */
 
 struct ibmock_qp *_Atomic ibmock_qps[IBMOCK_MAX_QPNS];
@@ -130,9 +129,9 @@ static void init_private(struct ibmock_qp *qp, struct ibv_context *context,
 	qp->signals_all = attr->sq_sig_all;
 	qp->send_ops = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ? attr->send_ops_flags : 0;
 	qp->attr.cap = *cap;
-	qp->mtu_shift = qp->transport == IBMOCK_SRD ? SRD_MTU_SHIFT : LARGEST_MTU_SHIFT;
+	qp->mtu_shift = qp->transport == IBMOCK_SRD ? SRD_MTU_SHIFT : 7 + load_relaxed(&qp->hca->shared->mtu);
 	qp->max_send_size =
-		qp->transport == IBMOCK_UD ? 1U << LARGEST_MTU_SHIFT : qp->hca->profile->max_send_size;
+		qp->transport == IBMOCK_UD ? 1U << qp->mtu_shift : qp->hca->profile->max_send_size;
 	list_init(&qp->queue);
 	list_init(&qp->loose);
 	qp->undelivered = &qp->queue;

@@ -2,11 +2,12 @@
 /* Finding, opening and closing devices, and their asynchronous events. */
 #include <stdlib.h>
 
+#include "fabric/netdev.h"
 #include "preload/entry.h"
 
 IBMOCK_EXPORT struct ibv_device **(ibv_get_device_list)(int *count)
 {
-	int err = ibmock_join();
+	int err = ibmock_join(), listed = 0;
 	struct ibv_device **list = NULL;
 
 	if (count)
@@ -17,9 +18,10 @@ IBMOCK_EXPORT struct ibv_device **(ibv_get_device_list)(int *count)
 	}
 	list = calloc(ibmock_fabric->spec.count + 1, sizeof(struct ibv_device *));
 	for (unsigned int i = 0; list && i < ibmock_fabric->spec.count; i++)
-		list[i] = &ibmock_hcas[i].ibv;
-	if (list && count)
-		*count = (int)ibmock_fabric->spec.count;
+		if (ibmock_netdev_visible(i))
+			list[listed++] = &ibmock_hcas[i].ibv;
+	if (count)
+		*count = listed;
 	return list;
 }
 

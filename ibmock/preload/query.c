@@ -67,6 +67,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	if (err)
 		return err;
 	known.lid = hca->shared->lid;
+	known.active_mtu = load_relaxed(&hca->shared->mtu);
 	if (!ibmock_port_active(ibmock_home, hca->index)) {
 		known.state = IBV_PORT_DOWN;
 		known.phys_state = PHYS_DISABLED;
