@@ -31,6 +31,7 @@ include tests/verbs.mk
 include tests/survival.mk
 include tests/fault.mk
 include tests/trace.mk
+include tests/cm.mk
 include tests/clients.mk
 include tests/perf.mk
 include tests/install.mk
