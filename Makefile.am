@@ -35,6 +35,7 @@ include tests/cm.mk
 include tests/clients.mk
 include tests/perf.mk
 include tests/install.mk
+include tests/bench.mk
 
 # What runs under the sanitizers: all that needs no uninstrumented client.
 SANITIZED_TESTS = $(filter tests/unit/% tests/verbs/%,$(TESTS))
