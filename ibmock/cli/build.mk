@@ -11,4 +11,9 @@ bin_ibmock_SOURCES += ibmock/cli/hunt.c ibmock/cli/junit.c ibmock/cli/junit.h ib
 bin_ibmock_SOURCES += ibmock/cli/progress.h ibmock/cli/shrink.c ibmock/cli/shrink.h ibmock/cli/trial.c
 bin_ibmock_SOURCES += ibmock/cli/trial.h ibmock/cli/warden.c
 bin_ibmock_SOURCES += ibmock/cli/markup.c ibmock/cli/markup.h ibmock/cli/printable.c ibmock/cli/printable.h
+bin_ibmock_SOURCES += ibmock/cli/tracing.c ibmock/cli/tracing.h ibmock/cli/history.c ibmock/cli/history.h
+bin_ibmock_SOURCES += ibmock/cli/wire.c ibmock/cli/wire.h ibmock/cli/pcapng.c ibmock/cli/pcapng.h
+bin_ibmock_SOURCES += ibmock/cli/page.c ibmock/cli/page.h ibmock/cli/chart.c ibmock/cli/ladder.c
+bin_ibmock_SOURCES += ibmock/cli/drawings.h ibmock/cli/status.c ibmock/cli/survey.c ibmock/cli/survey.h
+bin_ibmock_SOURCES += ibmock/cli/table.c ibmock/cli/table.h ibmock/cli/excerpt.c ibmock/cli/excerpt.h
 endif

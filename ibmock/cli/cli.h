@@ -22,6 +22,8 @@ enum {
 	FOR_RUN = BIT(0),
 	FOR_REPLAY = BIT(1),
 	FOR_HUNT = BIT(2),
+	FOR_STATUS = BIT(3),
+	FOR_STATS = BIT(4),
 };
 
 /* argv[0] is the command's name. Each returns the exit status. */

@@ -2,6 +2,7 @@
 /* The command hunt: a run without faults, then seeds until one fails, then the report. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/child.h"
@@ -160,6 +161,27 @@ static struct ibmock_book *read_taken_record(const struct hunt *hunt)
 	return allocated(ibmock_draft_bind(&draft));
 }
 
+/* Without --html the page goes beside the rules, if they are in a file. */
+static void show_failure(struct hunt *hunt, const char *rules_path)
+{
+	const char *dot = strrchr(rules_path, '.');
+	int stem = dot && !strcmp(dot, ".rules") ? dot - rules_path : (int)strlen(rules_path);
+	struct tracing tracing = hunt->options.tracing;
+	char path[PATH_MAX];
+	struct stat status;
+
+	snprintf(path, sizeof(path), "%.*s.html", stem, rules_path);
+	if (!tracing.html && !lstat(rules_path, &status) && S_ISREG(status.st_mode))
+		tracing.html = path;
+	if (!tracing.html && !tracing.pcap)
+		return;
+	if (portray(&hunt->trials, &hunt->finding, &tracing))
+		say("%s shows the failure", tracing.html ? tracing.html : tracing.pcap);
+	else if (!hunt->trials.stop)
+		say("%s does not show the failure, which did not recur",
+		    tracing.html ? tracing.html : tracing.pcap);
+}
+
 static int investigate(struct hunt *hunt, uint64_t index)
 {
 	struct junit_case *test = &hunt->cases[hunt->found_case];
@@ -184,6 +206,7 @@ static int investigate(struct hunt *hunt, uint64_t index)
 	if (record_write(path, finding->rules))
 		return trouble("%s", ibmock_reason());
 	rerun(&hunt->trials, finding);
+	show_failure(hunt, path);
 	test->detail = describe_finding(hunt, path);
 	printf("seed %" PRIu64 " shrinks to %" PRIu64 " rule%s, in %s:\n%s", finding->seed,
 	       finding->rules->rules, plural(finding->rules->rules), path, test->detail);
@@ -241,7 +264,8 @@ static int prepare(struct hunt *hunt)
 	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++)
 		if (outputs[i] && output_check(outputs[i]))
 			return trouble("%s", ibmock_reason());
-	if (options_add_rates(&options->rules))
+	hunt->trials.tracing.check = options->tracing.check;
+	if (tracing_check_outputs(&options->tracing) || options_add_rates(&options->rules))
 		return trouble("%s", ibmock_reason());
 	options_drop_faults();
 	hunt->rules = allocated(ibmock_draft_bind(&options->rules));

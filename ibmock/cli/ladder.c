@@ -115,7 +115,7 @@ static void draw_end(xmlTextWriterPtr out, int x, const struct source *source, u
 	if (device >= IBMOCK_EVENT_GROUP)
 		where = phrase("%s", device == IBMOCK_EVENT_GROUP ? "multicast" : "no device");
 	svg_text(out, "name mid", x, 13, source ? source->writer.name : "(no process)");
-	svg_text(out, "dim mid", x, 28, qpn ? phrase("%s, QP 0x%x", where.text, qpn).text : where.text);
+	svg_text(out, "dim mid", x, 28, qpn ? phrase("%s, QP %u", where.text, qpn).text : where.text);
 	svg_path(out, "life", NULL, "M%d %dV%d", x, HEAD_HEIGHT - 6, height);
 }
 

@@ -58,6 +58,11 @@ static int parse_time(const char *value, void *field)
 	return 0;
 }
 
+static int parse_size(const char *value, void *field)
+{
+	return tracing_parse_limit(value, field);
+}
+
 static int parse_shard(const char *value, void *field)
 {
 	char *index = allocated(strdup(value)), *count = index;
@@ -149,6 +154,8 @@ int options_parse(struct options *options, unsigned int which, int argc, char **
 			return trouble("bad --%s '%.200s': %s", flag->name, optarg, ibmock_reason());
 	}
 	options->command = argv + optind;
+	if (!(which & FOR_ALL))
+		return optind < argc ? misused(argv[0], "unexpected argument %s", argv[optind]) : 0;
 	if (which == FOR_REPLAY && !options->file)
 		return misused(argv[0], "there is no file to replay");
 	return optind < argc ? 0 : misused(argv[0], "there is no command to run");

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The command lines of run, replay and hunt. */
+/* The command lines of the commands that have options. */
 #ifndef IBMOCK_CLI_OPTIONS_H
 #define IBMOCK_CLI_OPTIONS_H
 
-#include "cli/cli.h"
+#include "cli/tracing.h"
 #include "fault/book.h"
 
 struct shard {
@@ -16,10 +16,14 @@ struct options {
 	struct ibmock_draft rules;
 	bool chaos, private, require_faults;
 	const char *record;
+	struct tracing tracing;
 
 	uint64_t seeds, duration_ns, jobs, timeout_ns, shrink_ns, reruns;
 	struct shard shard;
 	const char *match, *out, *junit;
+
+	bool json, watch;
+	uint64_t interval_ns, count;
 
 	const char *file; /* of replay */
 	char **command;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/excerpt.h"
 #include "cli/wire.h"
 
 enum {
@@ -32,17 +33,22 @@ enum {
 
 #define GROUP_ADDRESS 0xefff0001 /* stands for every multicast group */
 #define WAITING_FAULTS 64
+#define MOST_FRAME_SIZE \
+	(ETHERNET_SIZE + IP_SIZE + UDP_SIZE + WIRE_MAX_HEADERS + (1 << WIRE_MAX_MTU_SHIFT) + ICRC_SIZE)
+/* Wireshark calls a frame that is cut short malformed, and takes zeros for other protocols. */
+#define FILLER '.'
 
 struct block {
 	uint32_t type;
 	size_t size;
 	unsigned int comments_lost;
-	uint8_t body[8192];
+	uint8_t body[MOST_FRAME_SIZE + 4096];
 };
 
 struct capture {
 	FILE *out;
 	const struct history *history;
+	struct excerpt excerpt;
 	uint64_t epoch_ns;    /* the monotonic clock's zero, on the calendar */
 	uint32_t *interfaces; /* for each source and device: the interface's number + 1 */
 	uint32_t interface_count;
@@ -101,11 +107,11 @@ static void write_section(FILE *out, const struct history *history, uint64_t ski
 	add(&block, (uint16_t[]){ 1, 0 }, 4);
 	add(&block, (int64_t[]){ -1 }, 8);
 	add_option(&block, SHB_USERAPPL, "ibmock " PACKAGE_VERSION);
-	comment(&block, "Headers only: payloads are not captured, and the ICRC is zero.");
+	comment(&block, "Payloads are not captured: dots stand in for them, and the ICRC is zero.");
 	if (*omissions.text)
 		comment(&block, omissions.text);
 	if (skipped)
-		comment(&block, phrase("left out: %s in the middle of long messages",
+		comment(&block, phrase("left out: %s, to keep the capture small",
 				       phrase_count(skipped, "packet").text)
 					.text);
 	finish(&block, out);
@@ -167,7 +173,7 @@ static void begin_packet(struct capture *capture, const struct entry *entry, uin
 	const struct source *source = &capture->history->sources[entry->source];
 	uint32_t here = ip_address(source, event->device), there = ip_address(source, event->peer_device),
 		 size;
-	uint8_t frame[ETHERNET_SIZE + IP_SIZE + UDP_SIZE + WIRE_MAX_HEADERS + ICRC_SIZE], *at;
+	uint8_t frame[MOST_FRAME_SIZE], *at;
 	uint64_t time_ns = capture->epoch_ns + event->time_ns;
 	struct wire_packet packet;
 
@@ -179,12 +185,11 @@ static void begin_packet(struct capture *capture, const struct entry *entry, uin
 		at = put_network(frame, there, here, event->peer_qpn, size);
 	size += at - frame;
 	at = mempcpy(at, packet.headers, packet.header_size);
-	if (!packet.payload)
-		at = wire_put(at, 0, ICRC_SIZE);
+	wire_put((uint8_t *)memset(at, FILLER, packet.payload) + packet.payload, 0, ICRC_SIZE);
 	finish(&capture->packet, capture->out);
 	capture->packet.type = PACKET_BLOCK;
-	add(&capture->packet, (uint32_t[]){ interface, time_ns >> 32, time_ns, at - frame, size }, 20);
-	add(&capture->packet, frame, at - frame);
+	add(&capture->packet, (uint32_t[]){ interface, time_ns >> 32, time_ns, size, size }, 20);
+	add(&capture->packet, frame, size);
 }
 
 /* The index, among the entry's packets, of the one that the fault hit; past the last if none. */
@@ -202,7 +207,7 @@ static void note(struct capture *capture, const struct entry *entry)
 	struct phrase qp = { "" };
 
 	if (entry->event.qpn)
-		qp = phrase(", QP 0x%x", entry->event.qpn);
+		qp = phrase(", QP %u", entry->event.qpn);
 	comment(&capture->packet, phrase("%s [%s%s]", entry_describe(entry).text,
 					 history->sources[entry->source].writer.name, qp.text)
 					  .text);
@@ -221,6 +226,8 @@ static void note_until(struct capture *capture, size_t end)
 	for (; capture->packet.type && capture->noted < end; capture->noted++) {
 		const struct entry *entry = &capture->history->entries[capture->noted];
 
+		if (!excerpt_has(&capture->excerpt, capture->noted))
+			continue;
 		if (entry->after_gap)
 			comment(&capture->packet, phrase("events of %s are left out here",
 							 capture->history->sources[entry->source].writer.name)
@@ -235,13 +242,20 @@ static void note_until(struct capture *capture, size_t end)
 	}
 }
 
-static void write_packets(struct capture *capture, size_t at, uint32_t longest)
+static void note_skipped(struct capture *capture, uint64_t count)
+{
+	if (count && capture->packet.type)
+		comment(&capture->packet,
+			phrase("%s left out after this", phrase_count(count, "packet").text).text);
+}
+
+static void write_packets(struct capture *capture, size_t at)
 {
 	const struct entry *entry = &capture->history->entries[at];
 	const struct ibmock_event *event = &entry->event;
 	const struct source *peer =
 		event->flow == IBMOCK_FLOW_DATA ? NULL : history_peer(capture->history, entry);
-	uint32_t count = wire_count(event), interface;
+	uint32_t count = wire_count(event), longest = capture->excerpt.longest, interface;
 
 	if (peer && event->peer_device < IBMOCK_MAX_DEVICES)
 		interface = interface_of(capture, peer, event->peer_device);
@@ -250,9 +264,7 @@ static void write_packets(struct capture *capture, size_t at, uint32_t longest)
 	note_until(capture, at);
 	for (uint32_t index = 0; index < count; index++) {
 		if (count > longest && index == longest / 2) {
-			comment(&capture->packet,
-				phrase("%s left out after this", phrase_count(count - longest, "packet").text)
-					.text);
+			note_skipped(capture, count - longest);
 			index += count - longest;
 		}
 		begin_packet(capture, entry, interface, index);
@@ -270,41 +282,48 @@ static void write_packets(struct capture *capture, size_t at, uint32_t longest)
 	}
 }
 
-static uint64_t count_packets(const struct history *history, uint32_t longest)
+static void write_entries(struct capture *capture)
 {
-	uint64_t count = 0;
+	const struct history *history = capture->history;
+	uint64_t skipped = 0;
 
-	for (size_t i = 0; i < history->count; i++)
-		if (wire_carries(&history->entries[i].event))
-			count += min_u64(wire_count(&history->entries[i].event), longest);
-	return count;
+	for (size_t i = 0; i < history->count; i++) {
+		if (!wire_carries(&history->entries[i].event))
+			continue;
+		if (!excerpt_has(&capture->excerpt, i)) {
+			skipped += wire_count(&history->entries[i].event);
+			continue;
+		}
+		note_skipped(capture, skipped);
+		skipped = 0;
+		write_packets(capture, i);
+	}
+	note_skipped(capture, skipped);
+	note_until(capture, history->count);
+	while (capture->fault_count)
+		forget_fault(capture, 0);
+	finish(&capture->packet, capture->out);
 }
 
-int pcapng_write(FILE *out, const struct history *history, uint64_t most, uint64_t *skipped)
+int pcapng_write(FILE *out, const struct history *history, uint64_t bytes, uint64_t *skipped)
 {
 	struct capture capture = { .out = out, .history = history };
-	uint32_t longest = 1U << 24;
-	uint64_t all = count_packets(history, longest), kept = all;
+	int err = excerpt_choose(&capture.excerpt, history, bytes);
 	struct timespec today;
 
 	capture.interfaces = calloc(history->source_count + 1, sizeof(uint32_t) * IBMOCK_MAX_DEVICES);
 	if (!capture.interfaces)
-		return ENOMEM;
+		err = ENOMEM;
 	clock_gettime(CLOCK_REALTIME, &today);
 	capture.epoch_ns = today.tv_sec * NS_PER_S + today.tv_nsec - now_ns();
-	while (kept > most && longest > 2)
-		kept = count_packets(history, longest /= 2);
-	*skipped = all - kept;
-	write_section(out, history, *skipped);
-	if (history->source_count)
-		interface_of(&capture, history->sources, 0);
-	for (size_t i = 0; i < history->count; i++)
-		if (wire_carries(&history->entries[i].event))
-			write_packets(&capture, i, longest);
-	note_until(&capture, history->count);
-	while (capture.fault_count)
-		forget_fault(&capture, 0);
-	finish(&capture.packet, out);
+	*skipped = capture.excerpt.skipped;
+	if (!err) {
+		write_section(out, history, *skipped);
+		if (history->source_count)
+			interface_of(&capture, history->sources, 0);
+		write_entries(&capture);
+	}
 	free(capture.interfaces);
-	return 0;
+	free(capture.excerpt.remoteness);
+	return err;
 }

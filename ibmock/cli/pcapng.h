@@ -5,10 +5,8 @@
 
 #include "cli/history.h"
 
-/*
- * Returns 0 or ENOMEM; the caller checks the stream. To stay near most packets it leaves out the
- * middle of long runs, and counts those in *skipped.
+/* Returns 0 or ENOMEM; the caller checks the stream. *skipped counts the packets that bytes had no room for.
  */
-int pcapng_write(FILE *out, const struct history *history, uint64_t most, uint64_t *skipped);
+int pcapng_write(FILE *out, const struct history *history, uint64_t bytes, uint64_t *skipped);
 
 #endif

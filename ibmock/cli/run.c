@@ -5,6 +5,7 @@
 
 #include "cli/child.h"
 #include "cli/options.h"
+#include "cli/printable.h"
 #include "cli/record.h"
 #include "cli/summary.h"
 #include "fabric/fabric.h"
@@ -34,7 +35,9 @@ static int choose_rules(struct run *run)
 /* A run can take hours, so a file that cannot be written is better found now. */
 static int prepare_outputs(const struct run *run)
 {
-	return run->options.record ? output_check(run->options.record) : 0;
+	return (run->options.record && output_check(run->options.record)) ||
+	       tracing_check_outputs(&run->options.tracing) ||
+	       tracing_begin(&run->options.tracing, &run->job);
 }
 
 static int write_outputs(const struct run *run)
@@ -79,6 +82,7 @@ static int conclude(struct run *run)
 static int run_job(struct run *run)
 {
 	int status, verdict;
+	bool found;
 	pid_t pid;
 
 	if (job_enter(&run->job, run->rules, run->options.private, run->options.record) ||
@@ -91,6 +95,11 @@ static int run_job(struct run *run)
 	}
 	status = exit_status_of(child_escort(pid));
 	verdict = conclude(run);
+	if (tracing_end(&run->options.tracing, &run->job, run->options.command,
+			phrase("ended with status %d", status).text, &found))
+		verdict = trouble("%s", ibmock_reason());
+	else if (found)
+		verdict = STATUS_FOUND;
 	return status ? status : verdict;
 }
 

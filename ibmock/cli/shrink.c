@@ -214,3 +214,19 @@ void rerun(struct trials *trials, struct finding *finding)
 	trials_run(trials, &series);
 	progress_end();
 }
+
+static bool is_found(UNUSED uint64_t index, const struct outcome *outcome, void *finding)
+{
+	return outcomes_agree(outcome, &((struct finding *)finding)->outcome);
+}
+
+bool portray(struct trials *trials, struct finding *finding, const struct tracing *tracing)
+{
+	struct series one = { 1, NEVER, false, add_found, is_found, finding };
+
+	trials->tracing = *tracing;
+	for (unsigned int i = 0; i < LEAST_RERUNS && !trials->stop; i++)
+		if (!trials_run(trials, &one))
+			return true;
+	return false;
+}

@@ -19,5 +19,7 @@ struct finding {
 void shrink(struct trials *trials, struct finding *finding, const struct ibmock_book *record);
 /* Counts how often the rules bring the outcome about. */
 void rerun(struct trials *trials, struct finding *finding);
+/* Traces tries, which replace the files, until one has that outcome. False if none has. */
+bool portray(struct trials *trials, struct finding *finding, const struct tracing *tracing);
 
 #endif

@@ -32,6 +32,7 @@ struct outcome {
 struct trials {
 	const struct options *options;
 	struct job scratch;
+	struct tracing tracing; /* of the next tries */
 	regex_t match;
 	uint64_t
 		quiet_ns; /* without --timeout, a try hangs if no packet arrives for this long; 0 for never */

@@ -111,6 +111,21 @@ static int count(const struct job *job, struct outcome *outcome)
 	return err;
 }
 
+/* Misuse that --check finds makes a try fail, as it does a run. */
+static int review(const struct trials *trials, const struct job *job, struct outcome *outcome)
+{
+	char text[64];
+	bool found;
+	int err = tracing_end(&trials->tracing, job, trials->options->command, outcome_text(outcome, text),
+			      &found);
+
+	if (found && outcome->verdict == VERDICT_PASSED) {
+		outcome->verdict = VERDICT_EXITED;
+		outcome->code = STATUS_FOUND;
+	}
+	return err;
+}
+
 static int try_once(const struct trials *trials, const struct job *job, struct outcome *outcome)
 {
 	uint64_t start_ns = now_ns();
@@ -136,7 +151,8 @@ void warden_run(const struct trials *trials, const struct series *series, uint64
 
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	if (!err) {
-		err = set_up(&job, series, index) || redirect(output) || try_once(trials, &job, &result);
+		err = set_up(&job, series, index) || tracing_begin(&trials->tracing, &job) ||
+		      redirect(output) || try_once(trials, &job, &result) || review(trials, &job, &result);
 		result.matched = !trials->options->match || output_matches(&trials->match, output);
 		if (!err && series->record && outcome_failed(&result))
 			err = record_collect(&job, record);

@@ -74,7 +74,8 @@ static uint32_t message_packets(const struct ibmock_event *event)
 bool wire_is_sound(const struct ibmock_event *event)
 {
 	if (event->opcode >= IBMOCK_OPS || !requests[event->opcode].opcode[ONLY] ||
-	    event->flow > IBMOCK_FLOW_RESPONSE || event->mtu_shift < 8 || event->mtu_shift > 15)
+	    event->flow > IBMOCK_FLOW_RESPONSE || event->mtu_shift < 8 ||
+	    event->mtu_shift > WIRE_MAX_MTU_SHIFT)
 		return false;
 	if (event->kind == IBMOCK_EVENT_NAK)
 		return event->flow == IBMOCK_FLOW_ACK;
@@ -92,6 +93,13 @@ uint32_t wire_count(const struct ibmock_event *event)
 uint32_t wire_psn(const struct ibmock_event *event, uint32_t index)
 {
 	return (event->psn + index) & IBMOCK_PSN_MASK;
+}
+
+uint32_t wire_payload(const struct ibmock_event *event, uint32_t index)
+{
+	uint64_t before = (uint64_t)(event->first + index) << event->mtu_shift;
+
+	return form_of(event)->payload ? min_u64(1U << event->mtu_shift, event->length - before) : 0;
 }
 
 uint8_t *wire_put(uint8_t *at, uint64_t value, unsigned int size)
@@ -144,16 +152,12 @@ static uint8_t transport_bits(const struct ibmock_event *event)
 void wire_build(const struct ibmock_event *event, uint32_t index, struct wire_packet *packet)
 {
 	const struct form *form = form_of(event);
-	uint32_t number = event->first + index, mtu = 1U << event->mtu_shift, size = 0, pad;
+	uint32_t number = event->first + index, size = wire_payload(event, index), pad = -size & 3;
 	bool first = !form->payload || !number, last = !form->payload || number + 1 == message_packets(event);
 	bool request = event->flow == IBMOCK_FLOW_DATA;
 	bool solicits = request && last && event->flags & IBMOCK_EVENT_SOLICITED;
 	uint8_t transport = transport_bits(event), *at = packet->headers;
 
-	if (form->payload)
-		size = min_u64(mtu, event->length - (uint64_t)number * mtu);
-	pad = -size & 3;
-	packet->psn = wire_psn(event, index);
 	packet->payload = size + pad;
 	at = wire_put(at, transport | form->opcode[first ? (last ? ONLY : FIRST) : (last ? LAST : MIDDLE)],
 		      1);
@@ -161,7 +165,7 @@ void wire_build(const struct ibmock_event *event, uint32_t index, struct wire_pa
 	at = wire_put(at, 0xffff /* P_Key */, 2);
 	at = wire_put(at, (request ? event->peer_qpn : event->qpn) & 0xffffff, 4);
 	at = wire_put(at, (request && last && transport == IBV_OPCODE_RC) << 7 /* asks for an ACK */, 1);
-	at = wire_put(at, packet->psn, 3);
+	at = wire_put(at, wire_psn(event, index), 3);
 	at = put_extended(at, event,
 			  (transport == IBV_OPCODE_UD ? DETH : 0) | (first ? form->at_first : 0) |
 				  (last ? form->at_last : 0));

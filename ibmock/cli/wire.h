@@ -8,9 +8,9 @@
 #include "trace/events.h"
 
 #define WIRE_MAX_HEADERS 48
+#define WIRE_MAX_MTU_SHIFT 14
 
 struct wire_packet {
-	uint32_t psn;
 	uint32_t payload; /* with its padding */
 	uint32_t header_size;
 	uint8_t headers[WIRE_MAX_HEADERS]; /* the BTH and those that follow it */
@@ -26,6 +26,7 @@ static inline bool wire_carries(const struct ibmock_event *event)
 
 uint32_t wire_count(const struct ibmock_event *event);
 uint32_t wire_psn(const struct ibmock_event *event, uint32_t index);
+uint32_t wire_payload(const struct ibmock_event *event, uint32_t index);
 void wire_build(const struct ibmock_event *event, uint32_t index, struct wire_packet *packet);
 /* Such as "write 8192 B, PSN 5-12". */
 struct phrase wire_describe(const struct ibmock_event *event);

@@ -10,3 +10,4 @@ ibmock_libcore_a_SOURCES += ibmock/fabric/visit.c ibmock/fabric/visit.h ibmock/f
 ibmock_libcore_a_SOURCES += ibmock/fabric/flap.c ibmock/fabric/job.c ibmock/fabric/job.h
 ibmock_libcore_a_SOURCES += ibmock/fabric/rules.c ibmock/fabric/rules.h
 ibmock_libcore_a_SOURCES += ibmock/fabric/netdev.c ibmock/fabric/netdev.h ibmock/fabric/netlink.c ibmock/fabric/netlink.h
+ibmock_libcore_a_SOURCES += ibmock/fabric/counter_files.c ibmock/fabric/counter_files.h

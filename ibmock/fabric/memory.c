@@ -165,6 +165,15 @@ void ibmock_memory_write_safely(void *to, const void *from, size_t size)
 		memcpy(to, from, size);
 }
 
+bool ibmock_memory_read_safely(void *to, const void *from, size_t size)
+{
+	struct iovec local = { to, size }, remote = { (void *)from, size };
+
+	if (syscall(SYS_process_vm_readv, getpid(), &local, 1, &remote, 1, 0) == (ssize_t)size)
+		return true;
+	return ibmock_memory_accessible((void *)from, size, false) && memcpy(to, from, size);
+}
+
 /* For kernels before 5.14, and for mappings that cannot be populated. */
 static bool listed_in_maps(uintptr_t start, uintptr_t end, bool writable)
 {

@@ -41,6 +41,8 @@ void ibmock_memory_forked(void);
 
 /* memcpy() into this process that skips what is no longer mapped. */
 void ibmock_memory_write_safely(void *to, const void *from, size_t size);
+/* memcpy() from this process; false if some of it is not mapped. */
+bool ibmock_memory_read_safely(void *to, const void *from, size_t size);
 /* Whether all of the range is mapped with these rights, as pinning it would find. */
 bool ibmock_memory_accessible(void *start, size_t size, bool writable);
 

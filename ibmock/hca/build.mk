@@ -12,3 +12,4 @@ ibmock_libcore_a_SOURCES += ibmock/hca/rq.c ibmock/hca/rq.h ibmock/hca/send.h ib
 ibmock_libcore_a_SOURCES += ibmock/hca/srq.c ibmock/hca/tables.c ibmock/hca/tables.h ibmock/hca/teardown.c
 ibmock_libcore_a_SOURCES += ibmock/hca/visitor.h
 ibmock_libcore_a_SOURCES += ibmock/hca/fate.c ibmock/hca/retry.c ibmock/hca/try.h
+ibmock_libcore_a_SOURCES += ibmock/hca/misuse.c ibmock/hca/misuse.h

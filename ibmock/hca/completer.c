@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sched.h>
 
+#include "hca/misuse.h"
 #include "hca/tap.h"
 
 /* CI machines have fewer cores than pollers. */
@@ -160,6 +161,8 @@ static inline int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 			wc[taken] = cq->ring[cq->first].wc;
 		else
 			cq->current = cq->ring[cq->first];
+		if (unlikely(ibmock_misuse_on))
+			ibmock_misuse_polled(&cq->ring[cq->first]);
 		drop_first(cq);
 	}
 	if (unlikely(load_relaxed(&cq->shared->armed) & IBMOCK_WATCHED))

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "hca/misuse.h"
 #include "hca/qp.h"
 
 const char *const ibmock_object_names[IBMOCK_OBJECTS] = { "PD", "MR", "MW", "AH", "CQ", "SRQ", "QP" };
@@ -90,6 +91,8 @@ void ibmock_context_close(struct ibmock_context *context)
 {
 	if (context->generation == ibmock_generation) {
 		context->closing = true;
+		if (ibmock_misuse_on)
+			ibmock_misuse_closing(context);
 		/* An object depends only on older ones of its kind, and on kinds before its own. */
 		for (int kind = IBMOCK_OBJECTS - 1; kind >= 0; kind--) {
 			struct list *head = &context->owned[kind];
@@ -125,6 +128,8 @@ int ibmock_own(struct ibv_context *ibv, enum ibmock_object kind, struct ibmock_o
 		return ibmock_refuse(ENOMEM, "%s: this process has the device's limit of %u %ss",
 				     hca->ibv.name, limit, ibmock_object_names[kind]);
 	hca->objects[kind]++;
+	if (ibmock_misuse_on)
+		ibmock_misuse_count(kind, 1);
 	owned->generation = ibmock_generation;
 	list_append(&context->owned[kind], &owned->link);
 	return 0;
@@ -148,6 +153,8 @@ void *ibmock_object_new(struct ibv_context *context, enum ibmock_object kind, si
 void ibmock_disown(struct ibv_context *context, enum ibmock_object kind, struct ibmock_owned *owned)
 {
 	to_context(context)->hca->objects[kind]--;
+	if (ibmock_misuse_on)
+		ibmock_misuse_count(kind, -1);
 	list_remove(&owned->link);
 }
 

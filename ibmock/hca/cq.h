@@ -52,6 +52,8 @@ struct ibmock_cq {
 
 	struct ibmock_lock batch_lock; /* from ibv_start_poll() to ibv_end_poll() */
 	struct ibmock_cqe current;
+	uint32_t owed; /* misuse.c's, as is the next */
+	bool found_small;
 	_Atomic uint32_t unacked; /* completion events */
 	struct list receivers;	  /* in the list of CQs that have an inbox */
 	struct ibmock_listener listener;

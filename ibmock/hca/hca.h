@@ -31,6 +31,7 @@ struct ibmock_hca {
 	struct ibmock_device *shared;
 	struct list contexts;
 	unsigned int objects[IBMOCK_OBJECTS];
+	bool muted;  /* as last traced */
 	bool active; /* the port's state in the last event */
 	uint32_t port_changes, own_port_changes, gid_changes;
 };

@@ -8,6 +8,7 @@
 #include "fabric/job.h"
 #include "fabric/netdev.h"
 #include "fabric/sysfs.h"
+#include "hca/misuse.h"
 #include "hca/tap.h"
 
 struct ibmock_hca ibmock_hcas[IBMOCK_MAX_DEVICES];
@@ -44,6 +45,7 @@ static void init_hca(struct ibmock_hca *hca, unsigned int index)
 	memset(hca->objects, 0, sizeof(hca->objects));
 	hca->port_changes = atomic_load(&hca->shared->port.changes);
 	hca->own_port_changes = 0;
+	hca->muted = false;
 	hca->gid_changes = atomic_load(&hca->shared->gid_changes);
 	hca->active = hca->port_changes % 2 == 0;
 }
@@ -87,6 +89,11 @@ void ibmock_hcas_sync(void)
 
 		follow(hca, &hca->port_changes, &hca->shared->port);
 		follow(hca, &hca->own_port_changes, &ibmock_home->ports[i]);
+		if (ibmock_tap_on && hca->muted != (ibmock_port_active(ibmock_home, i) &&
+						    !ibmock_port_passes(ibmock_home, i))) {
+			hca->muted = !hca->muted;
+			ibmock_tap_port(hca);
+		}
 		if (hca->gid_changes != gid_changes)
 			ibmock_hca_event(hca, IBV_EVENT_GID_CHANGE);
 		hca->gid_changes = gid_changes;
@@ -167,6 +174,8 @@ void ibmock_leave(void)
 
 	if (!load_acquire(&joined))
 		return;
+	if (ibmock_misuse_on)
+		ibmock_misuse_exit();
 	/* If another thread keeps the lock, the next process to come clears up. */
 	while (!ibmock_control_trylock()) {
 		if (now_ns() > deadline)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "hca/misuse.h"
 #include "hca/send.h"
 
 #define RC BIT(IBMOCK_RC)
@@ -231,6 +232,8 @@ static int modify(struct ibmock_qp *qp, const struct ibv_qp_attr *attr, int mask
 	}
 	move(qp, from, to);
 	qp->ibv.state = to;
+	if (ibmock_misuse_on && to == IBV_QPS_RTR)
+		ibmock_misuse_ready(qp);
 	/* The peer may be stopped by the time of the first copy. */
 	if (mask & Q(AV) && !ibmock_route_find(qp, &qp->address, qp->attr.dest_qp_num))
 		ibmock_memory_open(qp->route.peer);

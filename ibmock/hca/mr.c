@@ -6,6 +6,7 @@
 
 #include "fabric/memory.h"
 #include "hca/cq.h"
+#include "hca/misuse.h"
 #include "hca/mr.h"
 
 #define OPTIONAL_ACCESS (((1U << 30) - 1) & ~(IBV_ACCESS_OPTIONAL_FIRST - 1U))
@@ -66,6 +67,8 @@ static int revoke_region(struct ibmock_mr *mr, const char *call)
 				     mr->ibv.lkey);
 	if (receives)
 		ibmock_cqs_land();
+	if (ibmock_misuse_on)
+		ibmock_misuse_revoke(mr, call);
 	ibmock_key_kill(mr->entry);
 	if (receives)
 		ibmock_cqs_land();

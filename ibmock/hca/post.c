@@ -2,6 +2,7 @@
 /* Posting: what a provider refuses at once, before the adapter sees the request. */
 #include <errno.h>
 
+#include "hca/misuse.h"
 #include "hca/send.h"
 
 #define KNOWN_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
@@ -157,6 +158,8 @@ int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_se
 			break;
 		work.progress = &progress;
 		add_relaxed(&qp->shared->sends_posted, 1);
+		if (unlikely(ibmock_misuse_on))
+			ibmock_misuse_send(qp, &work);
 		ibmock_queue_submit(qp, &work);
 		wr = wr->next;
 	}
@@ -181,6 +184,8 @@ int ibmock_post_recv(struct ibmock_qp *qp, struct ibv_recv_wr *wr, struct ibv_re
 	}
 	ibmock_lock(&qp->rq->lock);
 	err = ibmock_rq_post(qp->rq, wr, bad, "ibv_post_recv");
+	if (unlikely(ibmock_misuse_on))
+		ibmock_misuse_receives(qp);
 	ibmock_unlock(&qp->rq->lock);
 	if (unlikely(load_relaxed(&qp->shared->state) == IBV_QPS_ERR))
 		ibmock_qp_settle(qp);

@@ -28,6 +28,7 @@ struct ibmock_progress {
 	uint32_t acknowledged;		 /* packets that had passed at the last loss */
 	uint64_t stalled_ns;		 /* since when the responder has had no room for it */
 	uint32_t rnr_tries;
+	uint32_t asked_from; /* tap.c's: the response packet from which a read was last asked for */
 	uint8_t retries;     /* since the last progress */
 	uint8_t wait;	     /* enum ibmock_wait */
 	uint8_t error;	     /* enum ibmock_error, kept until the request is the oldest */
@@ -35,6 +36,7 @@ struct ibmock_progress {
 	bool started;	     /* it has its numbers in the flow */
 	bool delivered;	     /* the responder has executed it */
 	bool finished;	     /* it waits only for its turn to complete */
+	bool refused;	     /* by an RNR NAK, after its packets had passed the rules */
 	bool timing_out;     /* due_ns ends an acknowledgement timeout */
 	uint16_t overtakers; /* that a reordered datagram still waits for */
 	uint64_t result;     /* of an atomic operation */
@@ -105,6 +107,13 @@ struct ibmock_batch {
 	int err;
 };
 
+/* What misuse.c knows of a QP, under its lock. */
+struct ibmock_watch {
+	struct list requests; /* zero before the first */
+	uint32_t owed[2];     /* completions that are still to be polled, by cqe->receive */
+	uint32_t receives_seen, findings;
+};
+
 struct ibmock_qp {
 	union {
 		struct ibv_qp ibv;
@@ -142,6 +151,7 @@ struct ibmock_qp {
 	struct ibv_qp_attr attr;
 	struct ibmock_address address;
 
+	struct ibmock_watch watch;
 	uint32_t held[2]; /* completions held back, by cqe->receive; under the CQs' locks */
 	bool passed_over[2];
 	struct ibmock_listener listener;

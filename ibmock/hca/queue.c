@@ -18,10 +18,12 @@ COLD static void report(struct ibmock_qp *qp, const struct ibmock_work *work, st
 
 	ibmock_cqe_fail(cqe, status, progress->error);
 	ibmock_qp_count(qp, progress->error == IBMOCK_ERR_FLUSH ? IBMOCK_FLUSHES : IBMOCK_ERRORS, 1);
-	if (progress->error != IBMOCK_ERR_FLUSH)
-		ibmock_warn_about(class, "QP %u: %s %#lx completes with %s: %s", qp->ibv.qp_num,
-				  work->op->name, work->wr_id, ibmock_status_name(status),
-				  progress->reason ? progress->reason : class->name);
+	if (progress->error == IBMOCK_ERR_FLUSH)
+		return;
+	/* The event log takes it from there too. */
+	ibmock_reason_set("%s", progress->reason ? progress->reason : class->name);
+	ibmock_warn_about(class, "QP %u: %s %#lx completes with %s: %s", qp->ibv.qp_num, work->op->name,
+			  work->wr_id, ibmock_status_name(status), ibmock_reason());
 }
 
 static inline void complete(struct ibmock_qp *qp, const struct ibmock_work *work)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fabric/memory.h"
+#include "hca/misuse.h"
 #include "hca/qp.h"
 
 static void count(struct ibmock_qp *qp, enum ibmock_counter counter, uint64_t amount)
@@ -96,6 +97,8 @@ static inline enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t
 			ibmock_qp_condemn(ibmock_home, qp->shared, error);
 		return error;
 	}
+	if (unlikely(ibmock_misuse_on) && !ibmock_misuse_may_land(qp, recv->wr_id, to, entries))
+		return IBMOCK_OK;
 	for (; at < length; at += payload++->iov_len) {
 		if (unlikely(qp->recv_cq->careful))
 			scatter_carefully(to, at, payload->iov_base, payload->iov_len);

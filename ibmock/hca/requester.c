@@ -125,6 +125,9 @@ static inline bool deliver_request(struct try *try)
 		return false;
 	if (unlikely(progress->damage.duplicated))
 		deliver(try, &progress->placed, work->length, true);
+	if (unlikely(progress->refused))
+		try_account(try, (struct ibmock_run){ IBMOCK_FLOW_DATA, 0, work->packets, 1 },
+			    IBMOCK_ARRIVED);
 	progress->delivered = true;
 	return true;
 }

@@ -91,6 +91,9 @@ bool ibmock_try_not_ready(struct try *try, uint8_t timer, bool forced)
 	progress->retries = 0;
 	if (!probes || !progress->stalled_ns ||
 	    (now_ns() - progress->stalled_ns) / wait_ns >= progress->rnr_tries) {
+		if (progress->refused)
+			try_account(try, (struct ibmock_run){ IBMOCK_FLOW_DATA, 0, 1, 1 }, IBMOCK_ARRIVED);
+		progress->refused = !forced;
 		ibmock_qp_count(try->qp, IBMOCK_RNR_NAKS, 1);
 		try_nak(try, 0, IBMOCK_NAK_RNR | timer);
 		if (progress->rnr_tries++ >= most && most != INFINITE_RNR_RETRY)

@@ -135,6 +135,7 @@ enum ibmock_wait {
 #define WAIT(constant, text) IBMOCK_WAIT_##constant,
 	IBMOCK_WAITS(WAIT)
 #undef WAIT
+	IBMOCK_WAIT_REASONS
 };
 
 extern const char *const ibmock_wait_texts[];

@@ -4,9 +4,18 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "hca/misuse.h"
 #include "trace/events.h"
 
+#define QUICK_BYTES 4096
+
 bool ibmock_tap_on;
+
+/*
+ * Reading the clock costs as much as the rest of an event. The acknowledgement and the completion of a
+ * small request that went straight through take the time of its packets; this is its QP.
+ */
+static THREAD_LOCAL const struct ibmock_qp *quick;
 
 void ibmock_tap_start(void)
 {
@@ -15,6 +24,7 @@ void ibmock_tap_start(void)
 		.pid = ibmock_home->pid,
 		.devices = ibmock_fabric->spec.count,
 	};
+	uint32_t flags;
 
 	if (!ibmock_config.job || !*ibmock_config.job)
 		return;
@@ -23,7 +33,12 @@ void ibmock_tap_start(void)
 	snprintf(writer.fabric, sizeof(writer.fabric), "%s", ibmock_config.fabric);
 	for (unsigned int i = 0; i < writer.devices; i++)
 		writer.ipv4[i] = ibmock_fabric->devices[i].ipv4;
-	ibmock_tap_on = ibmock_events_open(ibmock_config.job, &writer) & IBMOCK_TRACE_PACKETS;
+	flags = ibmock_events_open(ibmock_config.job, &writer);
+	ibmock_tap_on = flags & IBMOCK_TRACE_PACKETS;
+	ibmock_misuse_start(flags & IBMOCK_TRACE_CHECK);
+	for (unsigned int i = 0; ibmock_tap_on && i < writer.devices; i++)
+		if (!ibmock_hcas[i].active)
+			ibmock_tap_port(&ibmock_hcas[i]);
 }
 
 static uint8_t device_byte(int device)
@@ -43,10 +58,27 @@ static void describe_flow(struct ibmock_event *event, const struct ibmock_qp *qp
 	event->peer_qpn = qp->route.qpn;
 	event->peer = qp->route.peer ? qp->route.peer->id : 0;
 	event->mtu_shift = qp->mtu_shift;
-	if (work) {
+	if (work)
 		event->opcode = work->op->opcode;
-		event->psn = work->psn;
-	}
+}
+
+/* A read that is asked for again goes on from the first response that is missing. */
+static uint32_t psn_of(const struct ibmock_work *work, enum ibmock_flow flow, uint32_t packet)
+{
+	if (flow == IBMOCK_FLOW_ACK)
+		return work->psn + work->packets - 1;
+	return work->psn +
+	       (flow == IBMOCK_FLOW_DATA && work->op->answered ? work->progress->answered : packet);
+}
+
+static void describe_read(struct ibmock_event *event, struct ibmock_progress *progress)
+{
+	if (event->flow == IBMOCK_FLOW_DATA)
+		progress->asked_from = progress->answered;
+	else
+		event->first -= progress->asked_from;
+	event->remote_addr += (uint64_t)progress->asked_from << event->mtu_shift;
+	event->length -= progress->asked_from << event->mtu_shift;
 }
 
 static uint64_t payload_bytes(const struct ibmock_qp *qp, const struct ibmock_work *work,
@@ -70,9 +102,12 @@ void ibmock_tap_packets(struct ibmock_qp *qp, const struct ibmock_work *work, co
 			enum ibmock_journey journey)
 {
 	bool request = run->flow == IBMOCK_FLOW_DATA;
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_PACKETS, true, NULL);
+	bool is_quick = !qp->route.plan && !work->progress->wait && work->length <= QUICK_BYTES;
+	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_PACKETS, request || !is_quick, NULL);
 
+	quick = is_quick && journey == IBMOCK_ARRIVED && work->flags & IBV_SEND_SIGNALED ? qp : NULL;
 	describe_flow(event, qp, work);
+	event->psn = psn_of(work, run->flow, run->first);
 	event->flow = run->flow;
 	event->outcome = journey;
 	event->flags = (run->attempt ? IBMOCK_EVENT_RESENT : 0) |
@@ -85,10 +120,12 @@ void ibmock_tap_packets(struct ibmock_qp *qp, const struct ibmock_work *work, co
 		event->first = run->first;
 		event->count = run->count;
 		event->length = work->length;
+		if (work->op->answered)
+			describe_read(event, work->progress);
 	} else if (request) {
 		event->compare_add = work->compare_add;
 		event->swap = work->swap;
-	} else if (work->progress) {
+	} else {
 		event->swap = work->progress->result;
 	}
 	if (run->flow != IBMOCK_FLOW_ACK) {
@@ -116,9 +153,12 @@ void ibmock_tap_nak(struct ibmock_qp *qp, const struct ibmock_work *work, uint32
 void ibmock_tap_completion(const struct ibmock_cqe *cqe)
 {
 	bool error = cqe->wc.status != IBV_WC_SUCCESS && cqe->wc.status != IBV_WC_WR_FLUSH_ERR;
-	struct ibmock_event *event =
-		ibmock_event_begin(IBMOCK_EVENT_COMPLETION, true, error ? ibmock_reason() : NULL);
+	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_COMPLETION,
+							cqe->qp != quick || cqe->receive || cqe->wc.status,
+							error ? ibmock_reason() : NULL);
 
+	if (!cqe->receive)
+		quick = NULL;
 	event->flags = cqe->receive ? IBMOCK_EVENT_RECEIVE : 0;
 	event->device = cqe->qp->hca->index;
 	event->transport = cqe->qp->transport;
@@ -139,9 +179,9 @@ void ibmock_tap_port(const struct ibmock_hca *hca)
 	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_PORT, true, NULL);
 
 	event->device = hca->index;
-	if (!ibmock_port_active(ibmock_home, hca->index))
+	if (!hca->active)
 		event->outcome = IBMOCK_PORT_DOWN;
-	else if (!ibmock_port_passes(ibmock_home, hca->index))
+	else if (hca->muted)
 		event->outcome = IBMOCK_PORT_SILENT;
 	ibmock_event_commit(event, IBMOCK_RANK_ALARM);
 }
@@ -157,7 +197,7 @@ void ibmock_tap_fault(const char *rule, int device, struct ibmock_qp *qp, const 
 	if (run) {
 		event->flags = IBMOCK_EVENT_ON_PACKET;
 		event->flow = run->flow;
-		event->psn += packet;
+		event->psn = psn_of(work, run->flow, packet);
 	}
 	if (event->device != IBMOCK_EVENT_NOWHERE)
 		ibmock_event_bin(event->device)->faults++;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* The two ways in which a QP stops: the error state, which flushes its work, and RESET, which discards it. */
+#include "hca/misuse.h"
 #include "hca/send.h"
 
 void ibmock_qp_event(struct ibmock_qp *qp, enum ibv_event_type type)
@@ -92,6 +93,8 @@ void ibmock_qp_reset(struct ibmock_qp *qp)
 	if (qp->send_cq != qp->recv_cq)
 		ibmock_cq_purge(qp->send_cq, qp);
 	ibmock_route_forget(qp);
+	if (ibmock_misuse_on)
+		ibmock_misuse_forget(qp);
 	store_relaxed(&shared->sends_polled, load_relaxed(&shared->sends_posted));
 	atomic_store(&shared->error, IBMOCK_OK);
 	atomic_store(&shared->established, 0);

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fabric/counter_files.h"
 #include "hca/hca.h"
 #include "preload/real.h"
 #include "preload/ucma.h"
@@ -45,6 +46,15 @@ UNSANITIZED static bool is_ours(const char *path)
 	return rest && (!*rest || *rest == '/') && !finding;
 }
 
+/* A device's ibdev_path leads into the tree without being moved. */
+UNSANITIZED static void notice_read(const char *path)
+{
+	const char *rest = path && *ibmock_fabric_path ? after(path, ibmock_fabric_path) : NULL;
+
+	if (rest && after(rest, "/sys/class/infiniband/") && ibmock_home)
+		ibmock_counter_files_touch(rest);
+}
+
 /* The path in the fabric's tree, or NULL with errno set. */
 COLD static const char *move(const char *path, char moved[PATH_MAX])
 {
@@ -55,6 +65,8 @@ COLD static const char *move(const char *path, char moved[PATH_MAX])
 	finding = false;
 	if (!err && snprintf(moved, PATH_MAX, "%s%s", ibmock_fabric_path, path) >= PATH_MAX)
 		err = ENAMETOOLONG;
+	if (!err)
+		ibmock_counter_files_touch(path);
 	errno = err ? err : saved;
 	return err ? NULL : moved;
 }
@@ -97,6 +109,8 @@ COLD static int open_ours(const char *path, int flags)
                                                                                                        \
 		if (unlikely(is_ours(path)))                                                           \
 			return open_ours(path, flags);                                                 \
+		if ((flags & O_ACCMODE) == O_RDONLY)                                                   \
+			notice_read(path);                                                             \
 		va_start(args, flags);                                                                 \
 		mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(args, mode_t) : 0; \
 		va_end(args);                                                                          \
@@ -108,6 +122,7 @@ COLD static int open_ours(const char *path, int flags)
 	{                                                            \
 		if (unlikely(is_ours(path)))                         \
 			return open_ours(path, flags);               \
+		notice_read(path);                                   \
 		return REAL_AS(ibmock_hook_##name, #name) arguments; \
 	}
 
@@ -116,6 +131,7 @@ COLD static int open_ours(const char *path, int flags)
 	{                                                               \
 		if (unlikely(is_ours(path)))                            \
 			return fopen_ours(path, mode);                  \
+		notice_read(path);                                      \
 		return REAL_AS(ibmock_hook_##name, #name)(path, mode);  \
 	}
 

@@ -73,7 +73,7 @@ struct ibmock_event {
 	uint8_t outcome; /* by kind: journey, AETH syndrome, status, -, port state, - */
 	uint32_t qpn, peer_qpn;
 	uint32_t peer;			  /* member id, or 0 */
-	uint32_t psn : 24, mtu_shift : 8; /* the PSN is that of the message's first packet */
+	uint32_t psn : 24, mtu_shift : 8; /* the PSN is that of the first of the packets */
 	union {
 		struct {
 			uint64_t remote_addr;
