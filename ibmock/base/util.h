@@ -12,6 +12,7 @@
 #define IBMOCK_EXPORT __attribute__((visibility("default")))
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 #define COLD __attribute__((cold, noinline))
+#define HOT static inline __attribute__((always_inline))
 #define UNUSED __attribute__((unused))
 #define OWN_LINE _Alignas(64)
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -60,6 +61,14 @@ static inline uint64_t align_up(uint64_t value, uint64_t unit)
 static inline uint32_t round_up_pow2(uint32_t value)
 {
 	return value <= 1 ? 1 : 1U << (32 - __builtin_clz(value - 1));
+}
+
+/* For more than 80 bytes gcc would use `rep stos`, which takes longer to start than a message does. */
+HOT void zero_quickly(void *block, size_t size)
+{
+#pragma GCC unroll 4
+	for (size_t at = 0; at < size; at += 64)
+		__builtin_memset((char *)block + at, 0, min_u64(64, size - at));
 }
 
 static inline void raise_to(_Atomic uint32_t *mark, uint32_t value)

@@ -85,7 +85,7 @@ void ibmock_timers_run(void)
 void ibmock_timers_forget(void)
 {
 	/* Another of the parent's threads may have been changing the list. */
-	while (!load_relaxed(&lock.held) && !list_empty(&timers))
+	while (!load_relaxed(&lock.held) && !load_relaxed(&lock.inside) && !list_empty(&timers))
 		unset(timer_at(timers.next));
 	lock = (struct ibmock_lock){ 0 };
 	list_init(&timers);

@@ -146,7 +146,7 @@ static int idle(void)
 }
 
 /* Takes completions into wc, or without it one into cq->current. */
-static inline int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
+HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 {
 	int taken = 0;
 

@@ -119,27 +119,27 @@ static const char *right_name(uint32_t access)
 	return names[__builtin_ctz(access | IBV_ACCESS_MW_BIND)];
 }
 
-void ibmock_key_explain(const struct ibmock_home *home, const struct ibv_sge *range, struct ibmock_use use)
+void ibmock_key_explain(const struct ibmock_home *home, uint32_t key, uint64_t address, uint32_t length,
+			uint32_t pd, uint32_t qpn, uint32_t access)
 {
-	const struct ibmock_key *entry = ibmock_key_entry(home, range->lkey);
-	const char *kind = use.access & IBMOCK_REMOTE_ACCESS ? "rkey" : "lkey";
-	uint32_t key = range->lkey;
+	const struct ibmock_key *entry = ibmock_key_entry(home, key);
+	const char *kind = access & IBMOCK_REMOTE_ACCESS ? "rkey" : "lkey";
 
 	if (!key || !entry || atomic_load(&entry->key) != key)
 		ibmock_reason_set("%s %#x is not a valid key in process %s", kind, key, home->name);
-	else if (entry->pd != use.pd)
+	else if (entry->pd != pd)
 		ibmock_reason_set("%s %#x belongs to another PD than the queue", kind, key);
-	else if (entry->window && !(use.access & IBMOCK_REMOTE_ACCESS))
+	else if (entry->window && !(access & IBMOCK_REMOTE_ACCESS))
 		ibmock_reason_set("lkey %#x is the key of a memory window", key);
-	else if (entry->window == IBV_MW_TYPE_2 && entry->qpn != use.qpn)
+	else if (entry->window == IBV_MW_TYPE_2 && entry->qpn != qpn)
 		ibmock_reason_set("rkey %#x is a window bound through QP %u, not QP %u", key, entry->qpn,
-				  use.qpn);
-	else if (use.access & ~entry->access)
+				  qpn);
+	else if (access & ~entry->access)
 		ibmock_reason_set("%s %#x lacks IBV_ACCESS_%s", kind, key,
-				  right_name(use.access & ~entry->access));
+				  right_name(access & ~entry->access));
 	else
 		ibmock_reason_set(
 			"%s %#x covers %#lx to %#lx (%lu bytes), and %#lx to %#lx (%u bytes) is asked for",
-			kind, key, entry->iova, entry->iova + entry->length, entry->length, range->addr,
-			range->addr + range->length, range->length);
+			kind, key, entry->iova, entry->iova + entry->length, entry->length, address,
+			address + length, length);
 }

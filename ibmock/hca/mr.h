@@ -47,7 +47,8 @@ void ibmock_key_grant(struct ibmock_key *entry, uint32_t key, const struct ibmoc
 void ibmock_key_kill(struct ibmock_key *entry);
 void ibmock_keys_forget(void);
 /* Leaves the reason why ibmock_key_resolve() failed. */
-void ibmock_key_explain(const struct ibmock_home *home, const struct ibv_sge *range, struct ibmock_use use);
+void ibmock_key_explain(const struct ibmock_home *home, uint32_t key, uint64_t address, uint32_t length,
+			uint32_t pd, uint32_t qpn, uint32_t access) COLD;
 
 static inline struct ibmock_key *ibmock_key_entry(const struct ibmock_home *home, uint32_t key)
 {
@@ -58,8 +59,8 @@ static inline struct ibmock_key *ibmock_key_entry(const struct ibmock_home *home
 }
 
 /* Checks a range, whose lkey field holds either kind of key, and finds it in home's address space. */
-static inline bool ibmock_key_resolve(const struct ibmock_home *home, const struct ibv_sge *range,
-				      struct ibmock_use use, struct iovec *found)
+HOT bool ibmock_key_resolve(const struct ibmock_home *home, const struct ibv_sge *range,
+			    struct ibmock_use use, struct iovec *found)
 {
 	const struct ibmock_key *entry = ibmock_key_entry(home, range->lkey);
 
@@ -78,13 +79,13 @@ static inline bool ibmock_key_resolve(const struct ibmock_home *home, const stru
 			   load_relaxed(&entry->key) == range->lkey && range->lkey))
 			return true;
 	}
-	ibmock_key_explain(home, range, use);
+	ibmock_key_explain(home, range->lkey, range->addr, range->length, use.pd, use.qpn, use.access);
 	return false;
 }
 
 /* Resolves the entries that hold a list's first size bytes, which it must have. Returns how many, or -1. */
-static inline int ibmock_keys_resolve(const struct ibmock_home *home, const struct ibv_sge *sge,
-				      uint64_t size, struct ibmock_use use, struct iovec *found)
+HOT int ibmock_keys_resolve(const struct ibmock_home *home, const struct ibv_sge *sge, uint64_t size,
+			    struct ibmock_use use, struct iovec *found)
 {
 	int count = 0;
 

@@ -12,8 +12,8 @@
 #define refuse(err, format, ...) \
 	ibmock_refuse(err, "ibv_post_send: QP %u: " format, qp->ibv.qp_num, ##__VA_ARGS__)
 
-static inline int read_target(const struct ibmock_qp *qp, const struct ibv_send_wr *wr,
-			      struct ibmock_work *work, enum ibmock_interface interface)
+HOT int read_target(const struct ibmock_qp *qp, const struct ibv_send_wr *wr, struct ibmock_work *work,
+		    enum ibmock_interface interface)
 {
 	const typeof(wr->wr.ud) *ud =
 		interface == IBMOCK_BY_WR ? &((const struct ibmock_full_wr *)wr)->ud : &wr->wr.ud;
@@ -56,7 +56,7 @@ COLD static int read_bind(const struct ibmock_qp *qp, const struct ibv_send_wr *
 	return 0;
 }
 
-static inline void read_operands(const struct ibv_send_wr *wr, struct ibmock_work *work)
+HOT void read_operands(const struct ibv_send_wr *wr, struct ibmock_work *work)
 {
 	if (work->op->kind == IBMOCK_OP_ATOMIC) {
 		work->remote_addr = wr->wr.atomic.remote_addr;
@@ -69,8 +69,8 @@ static inline void read_operands(const struct ibv_send_wr *wr, struct ibmock_wor
 	}
 }
 
-static inline int read_request(const struct ibmock_qp *qp, const struct ibv_send_wr *wr,
-			       struct ibmock_work *work, enum ibmock_interface interface)
+HOT int read_request(const struct ibmock_qp *qp, const struct ibv_send_wr *wr, struct ibmock_work *work,
+		     enum ibmock_interface interface)
 {
 	const struct ibmock_op *op = &ibmock_ops[min_u64((uint32_t)wr->opcode, IBMOCK_OPS - 1)];
 	uint32_t flags = wr->send_flags | (qp->signals_all ? IBV_SEND_SIGNALED : 0), count = wr->num_sge;
@@ -109,7 +109,7 @@ static inline int read_request(const struct ibmock_qp *qp, const struct ibv_send
 	return read_target(qp, wr, work, interface);
 }
 
-static inline int check_room(const struct ibmock_qp *qp, uint32_t count)
+HOT int check_room(const struct ibmock_qp *qp, uint32_t count)
 {
 	const struct ibmock_shared_qp *shared = qp->shared;
 	uint32_t state = load_relaxed(&shared->state);
@@ -150,12 +150,13 @@ int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_se
 	if (interface == IBMOCK_BY_WR && wr && wr->next)
 		err = check_batch(qp, wr);
 	while (wr && likely(!err)) {
-		struct ibmock_progress progress = { 0 };
+		struct ibmock_progress progress;
 		struct ibmock_work work;
 
 		err = read_request(qp, wr, &work, interface);
 		if (unlikely(err || (err = check_room(qp, 1))))
 			break;
+		zero_quickly(&progress, sizeof(progress));
 		work.progress = &progress;
 		add_relaxed(&qp->shared->sends_posted, 1);
 		if (unlikely(ibmock_misuse_on))

@@ -26,7 +26,7 @@ COLD static void report(struct ibmock_qp *qp, const struct ibmock_work *work, st
 			  work->wr_id, ibmock_status_name(status), ibmock_reason());
 }
 
-static inline void complete(struct ibmock_qp *qp, const struct ibmock_work *work)
+HOT void complete(struct ibmock_qp *qp, const struct ibmock_work *work)
 {
 	const struct ibmock_progress *progress = work->progress;
 	struct ibmock_cq *cq = qp->send_cq;
@@ -52,7 +52,7 @@ static inline void complete(struct ibmock_qp *qp, const struct ibmock_work *work
 	ibmock_unlock(&cq->lock);
 }
 
-static inline void release(struct ibmock_progress *progress)
+HOT void release(struct ibmock_progress *progress)
 {
 	if (unlikely(progress->reason || progress->damage.flips)) {
 		free(progress->reason);
@@ -94,7 +94,7 @@ COLD static void flush_after_error(struct ibmock_qp *qp)
 }
 
 /* Completes a request; kept, which may be NULL, is its copy. */
-static inline void finish(struct ibmock_qp *qp, struct ibmock_work *work, struct ibmock_kept *kept)
+HOT void finish(struct ibmock_qp *qp, struct ibmock_work *work, struct ibmock_kept *kept)
 {
 	bool stops = unlikely(work->progress->error) && stop_after_error(qp);
 
@@ -173,7 +173,7 @@ static void run_loose(struct ibmock_qp *qp, bool overtaken)
 		ibmock_timer_set(&qp->timer, due_ns);
 }
 
-static inline bool run_request(struct ibmock_qp *qp, struct ibmock_work *work)
+HOT bool run_request(struct ibmock_qp *qp, struct ibmock_work *work)
 {
 	if (unlikely(!ibmock_request_run(qp, work)))
 		return work->progress->overtakers && set_loose(qp, work);
@@ -290,7 +290,7 @@ COLD static void keep(struct ibmock_qp *qp, struct ibmock_work *work)
 	ibmock_queue_run(qp);
 }
 
-static inline bool can_go(struct ibmock_qp *qp)
+HOT bool can_go(struct ibmock_qp *qp)
 {
 	return likely(list_empty(&qp->queue) && load_relaxed(&qp->shared->state) == IBV_QPS_RTS);
 }

@@ -23,8 +23,8 @@ COLD static void report(struct ibmock_qp *qp, struct ibmock_cqe *cqe, enum ibmoc
 				  ibmock_reason());
 }
 
-static inline void complete(struct ibmock_qp *qp, uint32_t id, const struct ibmock_arrival *arrival,
-			    enum ibmock_error error, const struct ibmock_hold *hold, uint64_t time_ns)
+HOT void complete(struct ibmock_qp *qp, uint32_t id, const struct ibmock_arrival *arrival,
+		  enum ibmock_error error, const struct ibmock_hold *hold, uint64_t time_ns)
 {
 	struct ibmock_rq *rq = qp->rq;
 	struct ibmock_recv *recv = ibmock_recv_at(rq, id);
@@ -82,8 +82,8 @@ static void scatter_carefully(const struct iovec *to, size_t skip, const char *f
 }
 
 /* The payload is the last size bytes of the message; a GRH that was not sent is left as it is. */
-static inline enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t length,
-				     const struct iovec *payload, uint32_t size)
+HOT enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t length, const struct iovec *payload,
+			   uint32_t size)
 {
 	const struct ibmock_recv *recv = ibmock_recv_at(qp->rq, id);
 	struct iovec to[IBMOCK_MAX_SGE];
@@ -110,8 +110,8 @@ static inline enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t
 	return IBMOCK_OK;
 }
 
-static inline bool bind_oldest(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
-			       const struct iovec *payload, const struct ibmock_hold *hold, uint64_t time_ns)
+HOT bool bind_oldest(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
+		     const struct ibmock_hold *hold, uint64_t time_ns)
 {
 	uint32_t id = qp->rq->oldest;
 
@@ -146,9 +146,8 @@ COLD static void recall_reason(struct ibmock_qp *qp, const struct ibmock_arrival
 				     to, &entries);
 }
 
-static inline void complete_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
-				  const struct iovec *payload, const struct ibmock_hold *hold,
-				  uint64_t time_ns)
+HOT void complete_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
+			const struct iovec *payload, const struct ibmock_hold *hold, uint64_t time_ns)
 {
 	enum ibmock_error error = arrival->error;
 

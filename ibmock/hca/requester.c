@@ -15,8 +15,7 @@ void ibmock_request_fail(struct ibmock_work *work, enum ibmock_error error)
 }
 
 /* Takes the packets of a flow through the rules, as far as the first that something happens to. */
-static inline bool pass(struct try *try, enum ibmock_flow flow, uint32_t total, uint32_t *done,
-			uint32_t *attempt)
+HOT bool pass(struct try *try, enum ibmock_flow flow, uint32_t total, uint32_t *done, uint32_t *attempt)
 {
 	struct ibmock_run run = { flow, *done, total - *done, *attempt };
 	struct ibmock_fate fate;
@@ -50,7 +49,7 @@ static inline bool pass(struct try *try, enum ibmock_flow flow, uint32_t total, 
 }
 
 /* Has the responder place the bytes from *placed to end, and with whole finish with the request. */
-static inline bool deliver(struct try *try, uint32_t *placed, uint32_t end, bool whole)
+HOT bool deliver(struct try *try, uint32_t *placed, uint32_t end, bool whole)
 {
 	struct ibmock_progress *progress = try->progress;
 	struct ibmock_delivery delivery = { .qp = try->qp,
@@ -112,7 +111,7 @@ COLD static bool deliver_scattered(struct try *try)
 	return false;
 }
 
-static inline bool deliver_request(struct try *try)
+HOT bool deliver_request(struct try *try)
 {
 	struct ibmock_progress *progress = try->progress;
 	struct ibmock_work *work = try->work;
@@ -132,7 +131,7 @@ static inline bool deliver_request(struct try *try)
 	return true;
 }
 
-static inline bool take_answer(struct try *try)
+HOT bool take_answer(struct try *try)
 {
 	struct ibmock_progress *progress = try->progress;
 	struct ibmock_work *work = try->work;
@@ -149,7 +148,7 @@ static inline bool take_answer(struct try *try)
 	       deliver(try, &progress->placed, work->length, false);
 }
 
-static inline void attempt(struct try *try, const struct ibmock_address *address, uint32_t qpn)
+HOT void attempt(struct try *try, const struct ibmock_address *address, uint32_t qpn)
 {
 	struct ibmock_progress *progress = try->progress;
 	struct ibmock_work *work = try->work;
@@ -241,7 +240,7 @@ COLD static bool consult_rules(struct try *try)
 }
 
 /* Checks the request, and gives it its place in the QP's flows. */
-static inline bool start(struct try *try)
+HOT bool start(struct try *try)
 {
 	struct ibmock_work *work = try->work;
 	struct ibmock_qp *qp = try->qp;

@@ -23,8 +23,8 @@ bool ibmock_request_run(struct ibmock_qp *qp, struct ibmock_work *work);
 void ibmock_request_fail(struct ibmock_work *work, enum ibmock_error error);
 
 /* Finds the request's local buffers. Returns how many, or -1 with a reason. */
-static inline int ibmock_request_buffers(const struct ibmock_qp *qp, const struct ibmock_work *work,
-					 struct iovec found[IBMOCK_MAX_SGE])
+HOT int ibmock_request_buffers(const struct ibmock_qp *qp, const struct ibmock_work *work,
+			       struct iovec found[IBMOCK_MAX_SGE])
 {
 	int count = 0;
 
@@ -46,8 +46,8 @@ void ibmock_route_forget(struct ibmock_qp *qp);
 void ibmock_route_explain(const struct ibmock_qp *qp, enum ibmock_wait wait);
 
 /* Points qp->route at this QP, and returns what blocks the way, if anything. */
-static inline enum ibmock_wait ibmock_route_find(struct ibmock_qp *qp, const struct ibmock_address *address,
-						 uint32_t qpn)
+HOT enum ibmock_wait ibmock_route_find(struct ibmock_qp *qp, const struct ibmock_address *address,
+				       uint32_t qpn)
 {
 	const struct ibmock_route *route = &qp->route;
 

@@ -37,25 +37,25 @@ void ibmock_try_flip(const struct try *try, const struct iovec *list, uint64_t f
 /* ibmock_respond() for a message with such bits. */
 enum ibmock_wait ibmock_try_corrupted(struct try *try, struct ibmock_delivery *delivery) COLD;
 
-static inline bool try_fail(struct try *try, enum ibmock_error error)
+HOT bool try_fail(struct try *try, enum ibmock_error error)
 {
 	ibmock_request_fail(try->work, error);
 	return false;
 }
 
-static inline bool try_wait(struct try *try, enum ibmock_wait wait, uint64_t due_ns)
+HOT bool try_wait(struct try *try, enum ibmock_wait wait, uint64_t due_ns)
 {
 	try->progress->wait = wait;
 	try->progress->due_ns = due_ns;
 	return false;
 }
 
-static inline uint64_t try_bytes_before(const struct try *try, uint32_t packet)
+HOT uint64_t try_bytes_before(const struct try *try, uint32_t packet)
 {
 	return min_u64((uint64_t)packet << try->qp->mtu_shift, try->work->length);
 }
 
-static inline void try_account(struct try *try, struct ibmock_run run, enum ibmock_journey journey)
+HOT void try_account(struct try *try, struct ibmock_run run, enum ibmock_journey journey)
 {
 	const struct ibmock_work *work = try->work;
 	struct ibmock_qp *qp = try->qp;
@@ -76,7 +76,7 @@ static inline void try_account(struct try *try, struct ibmock_run run, enum ibmo
 		ibmock_tap_packets(qp, work, &run, journey);
 }
 
-static inline void try_nak(struct try *try, uint32_t packet, uint8_t syndrome)
+HOT void try_nak(struct try *try, uint32_t packet, uint8_t syndrome)
 {
 	if (ibmock_tap_on && try->reliable && syndrome)
 		ibmock_tap_nak(try->qp, try->work, packet, syndrome);

@@ -45,8 +45,10 @@ static void leave(UNUSED int status, UNUSED void *arg)
 	ibmock_leave();
 }
 
-/* Registered this early, it runs after the destructors of the libraries that still use their QPs. */
+/* An exit handler that is registered this early runs after the destructors of libraries that still use QPs.
+ */
 __attribute__((constructor)) static void at_load(void)
 {
 	on_exit(leave, NULL);
+	ibmock_locks_prepare();
 }

@@ -35,10 +35,10 @@ struct lane {
 
 static void open_device(void)
 {
-	struct ibv_device **list = ibv_get_device_list(NULL);
+	int count;
+	struct ibv_device **list = ibv_get_device_list(&count);
 
-	must(list && *list && (context = ibv_open_device(*list)));
-	ibv_free_device_list(list);
+	must(list && count && (context = ibv_open_device(*list)));
 }
 
 static void prepare(void)
