@@ -10,21 +10,34 @@
 /* Calls to UCX between two looks at the side channel, which cost a system call each. */
 #define PROGRESS_BURST 128
 
-/*
- * The poll's time limit serves only to notice that the flow has stopped. Making progress then would
- * hide a lost wake-up.
- */
-void perf_flow_sleep(struct perf_flow *flow)
+static bool arm(struct perf_flow *flow)
 {
-	struct pollfd events = { .fd = flow->link.event_fd, .events = POLLIN };
 	ucs_status_t status = ucp_worker_arm(flow->link.worker);
 
-	if (status == UCS_ERR_BUSY)
-		return;
-	if (status != UCS_OK)
+	if (status != UCS_OK && status != UCS_ERR_BUSY)
 		perf_flow_error(flow, status, "arming the worker");
-	while (perf_flow_running(flow) && poll(&events, 1, 20) <= 0)
-		continue;
+	return status == UCS_OK;
+}
+
+/*
+ * Sleep comes in stages, with the caller's condition checked between them, for two reasons. Verbs
+ * raise no event for a completion that came just before the arming, and ucp_worker_arm() does not look
+ * for one. And ucp_worker_progress() can complete a request, and still return 0.
+ */
+void perf_flow_progress_or_sleep(struct perf_flow *flow, enum perf_idle *idle)
+{
+	struct pollfd events = { .fd = flow->link.event_fd, .events = POLLIN };
+
+	if (*idle == PERF_IDLE_SURE) {
+		/* The time limit serves to notice a stop. Progress here would hide a lost wake-up. */
+		while (perf_flow_running(flow) && poll(&events, 1, 20) <= 0)
+			continue;
+		*idle = PERF_IDLE_NOT;
+	}
+	if (ucp_worker_progress(flow->link.worker))
+		*idle = PERF_IDLE_NOT;
+	else if (*idle == PERF_IDLE_ARMED || arm(flow))
+		++*idle;
 }
 
 void perf_slot_complete(struct perf_slot *slot, ucs_status_t status, const char *what)
@@ -56,9 +69,7 @@ bool perf_flow_flush(struct perf_flow *flow)
 	request = ucp_ep_flush_nbx(flow->link.ep, &(ucp_request_param_t){ 0 });
 	status = UCS_PTR_STATUS(request);
 	if (UCS_PTR_IS_PTR(request)) {
-		while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS &&
-		       perf_flow_running(flow))
-			perf_flow_progress(flow);
+		perf_flow_wait_while(flow, (status = ucp_request_check_status(request)) == UCS_INPROGRESS);
 		ucp_request_free(request);
 	}
 	return perf_flow_running(flow) && (status == UCS_OK || perf_flow_error(flow, status, "a flush"));
@@ -75,7 +86,7 @@ static void serve_peer(struct perf_flow *flow)
 		return;
 	if (!flow->options->sleep) {
 		sched_yield();
-	} else if (ucp_worker_arm(flow->link.worker) == UCS_OK) {
+	} else if (arm(flow)) {
 		struct pollfd sources[] = { { flow->link.event_fd, POLLIN, 0 },
 					    { flow->control->fd, POLLIN, 0 } };
 

@@ -158,19 +158,25 @@ static inline struct perf_key perf_flow_key(const struct perf_flow *flow, bool s
 	return (struct perf_key){ flow->seed, 2 * flow->index + !from_client, seq };
 }
 
-void perf_flow_sleep(struct perf_flow *flow);
+/* How far one wait has come towards sleeping. */
+enum perf_idle {
+	PERF_IDLE_NOT,
+	PERF_IDLE_ARMED,
+	PERF_IDLE_SURE,
+};
 
-static inline void perf_flow_progress(struct perf_flow *flow)
-{
-	if (!ucp_worker_progress(flow->link.worker) && flow->options->sleep)
-		perf_flow_sleep(flow);
-}
+void perf_flow_progress_or_sleep(struct perf_flow *flow, enum perf_idle *idle);
+
+/* Makes progress until the condition is false or the flow stops. */
+#define perf_flow_wait_while(flow, condition)                                              \
+	for (enum perf_idle idle = PERF_IDLE_NOT; (condition) && perf_flow_running(flow);) \
+	(flow)->options->sleep ? perf_flow_progress_or_sleep(flow, &idle)                  \
+			       : (void)ucp_worker_progress((flow)->link.worker)
 
 /* Waits for the slot's operation. Like every wait here, returns false once the flow has stopped. */
 static inline bool perf_slot_await(struct perf_flow *flow, const struct perf_slot *slot)
 {
-	while (slot->busy && perf_flow_running(flow))
-		perf_flow_progress(flow);
+	perf_flow_wait_while(flow, slot->busy);
 	return perf_flow_running(flow);
 }
 

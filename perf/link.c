@@ -47,14 +47,24 @@ static bool check_failover(struct perf_flow *flow)
 	       perf_flow_refuse(flow, "UCX can fail over only puts, gets and active messages; use -e");
 }
 
-/* Failover is tried with the traffic on all lanes, unless the user has chosen otherwise. */
-static void stripe(ucp_config_t *config)
+static void prefer(ucp_config_t *config, const char *variable, const char *value)
 {
-	static const char *const variables[] = { "UCX_MAX_RMA_RAILS", "UCX_MAX_EAGER_RAILS" };
+	if (!getenv(variable))
+		ucp_config_modify(config, variable + strlen("UCX_"), value);
+}
 
-	for (size_t i = 0; i < PERF_COUNT(variables); i++)
-		if (!getenv(variables[i]))
-			ucp_config_modify(config, variables[i] + strlen("UCX_"), "8");
+static void suit_recovery(ucp_config_t *config, enum perf_recovery recovery)
+{
+	if (recovery == PERF_RECOVER_FAILOVER) {
+		prefer(config, "UCX_MAX_RMA_RAILS", "8");
+		prefer(config, "UCX_MAX_EAGER_RAILS", "8");
+	}
+	/*
+	 * Before 1.14, UCX aborts if an endpoint with a keepalive lane fails during its wire-up. The side
+	 * channel shows a dead peer anyway.
+	 */
+	if (recovery == PERF_RECOVER_PEER && UCP_API_VERSION < UCP_VERSION(1, 14))
+		prefer(config, "UCX_KEEPALIVE_INTERVAL", "inf");
 }
 
 ucs_status_t perf_link_context(const struct perf_flow *flow, const char *device, ucp_context_h *context)
@@ -71,8 +81,7 @@ ucs_status_t perf_link_context(const struct perf_flow *flow, const char *device,
 	status = ucp_config_read(NULL, NULL, &config);
 	if (status != UCS_OK)
 		return status;
-	if (options->recovery == PERF_RECOVER_FAILOVER)
-		stripe(config);
+	suit_recovery(config, options->recovery);
 	if (device)
 		status = ucp_config_modify(config, "NET_DEVICES", device);
 	if (status == UCS_OK)

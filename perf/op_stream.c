@@ -55,14 +55,13 @@ static size_t borrow_piece(struct perf_flow *flow, struct perf_slot *slot, size_
 	size_t length;
 
 	if (!link->chunk) {
-		ucs_status_ptr_t chunk = ucp_stream_recv_data_nb(link->ep, &link->chunk_length);
+		ucs_status_ptr_t chunk;
 
+		perf_flow_wait_while(flow, !(chunk = ucp_stream_recv_data_nb(link->ep, &link->chunk_length)));
 		if (UCS_PTR_IS_ERR(chunk))
 			return perf_flow_error(flow, UCS_PTR_STATUS(chunk), "a receive");
-		if (!chunk) {
-			perf_flow_progress(flow);
+		if (!chunk)
 			return 0;
-		}
 		link->chunk = chunk;
 		link->chunk_used = 0;
 	}

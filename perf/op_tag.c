@@ -78,10 +78,10 @@ static void tag_recv(struct perf_flow *flow, struct perf_slot *slot)
 	ucp_tag_recv_info_t info;
 	ucs_status_ptr_t request;
 
-	while (flow->options->unexpected && !ucp_tag_probe_nb(flow->link.worker, TAG, mask, 0, &info)) {
+	if (flow->options->unexpected) {
+		perf_flow_wait_while(flow, !ucp_tag_probe_nb(flow->link.worker, TAG, mask, 0, &info));
 		if (!perf_flow_running(flow))
 			return;
-		perf_flow_progress(flow);
 	}
 	slot->busy = true;
 	request = ucp_tag_recv_nbx(flow->link.worker, slot->data, slot->count, TAG, mask, &slot->param);
