@@ -58,6 +58,7 @@ struct ibmock_device {
 	uint32_t carrier_changes;
 	bool link_down;
 
+	_Atomic uint32_t pkey_violations, qkey_violations;
 	struct ibmock_counters departed; /* of members that have gone */
 };
 

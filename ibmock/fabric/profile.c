@@ -27,6 +27,7 @@
 			.max_srq = 4096, .max_srq_wr = 32768, .max_srq_sge = IBMOCK_MAX_SGE,                 \
 			.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |    \
 					    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |          \
+					    IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |            \
 					    IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW |                  \
 					    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_MEM_WINDOW_TYPE_2B    \
 	}

@@ -192,6 +192,12 @@ static bool same_partition(uint32_t a, uint32_t b)
 	return !((a ^ b) & ~FULL_MEMBER) && (a | b) & FULL_MEMBER;
 }
 
+COLD static enum ibmock_wait violation(_Atomic uint32_t *counter)
+{
+	atomic_fetch_add(counter, 1);
+	return IBMOCK_WAIT_MISMATCH;
+}
+
 static enum ibmock_wait visit_target(struct ibmock_guest *guest)
 {
 	const struct ibmock_qp *qp = guest->qp;
@@ -205,12 +211,15 @@ static enum ibmock_wait visit_target(struct ibmock_guest *guest)
 	state = atomic_load(&target->state);
 	if (unlikely(state < IBV_QPS_RTR || state > IBV_QPS_SQE))
 		return IBMOCK_WAIT_NOT_READY;
-	if (unlikely(target->transport != qp->transport ||
-		     !same_partition(load_relaxed(&target->pkey), load_relaxed(&qp->shared->pkey))))
+	if (unlikely(target->transport != qp->transport))
 		return IBMOCK_WAIT_MISMATCH;
+	if (unlikely(!same_partition(load_relaxed(&target->pkey), load_relaxed(&qp->shared->pkey))))
+		return violation(&ibmock_fabric->devices[qp->route.device].pkey_violations);
 	if (ibmock_connected(qp->transport))
 		return execute_connected(guest);
-	return likely(qkey == load_relaxed(&target->qkey)) ? execute(guest) : IBMOCK_WAIT_MISMATCH;
+	if (unlikely(qkey != load_relaxed(&target->qkey)))
+		return violation(&ibmock_fabric->devices[qp->route.device].qkey_violations);
+	return execute(guest);
 }
 
 static enum ibmock_wait visit(struct ibmock_guest *guest)

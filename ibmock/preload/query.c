@@ -67,6 +67,10 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	if (err)
 		return err;
 	known.lid = hca->shared->lid;
+	if (hca->profile->device.device_cap_flags & IBV_DEVICE_BAD_PKEY_CNTR) {
+		known.bad_pkey_cntr = load_relaxed(&hca->shared->pkey_violations);
+		known.qkey_viol_cntr = load_relaxed(&hca->shared->qkey_violations);
+	}
 	known.active_mtu = load_relaxed(&hca->shared->mtu);
 	if (!ibmock_port_active(ibmock_home, hca->index)) {
 		known.state = IBV_PORT_DOWN;
