@@ -3,9 +3,9 @@
  * The fabric's file. Each member holds a shared flock on it through its mapping, so whoever gets the
  * exclusive one is alone and may change anything.
  */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -25,6 +25,8 @@
 
 struct ibmock_fabric *ibmock_fabric;
 char ibmock_fabric_path[256];
+
+static ino_t mapped_inode;
 
 static void read_boot_id(char id[40])
 {
@@ -70,17 +72,29 @@ static void init_robust(pthread_mutex_t *mutex)
 	pthread_mutexattr_destroy(&attr);
 }
 
+/* They lie all over the table of members, so they show damage that the header does not. */
+static bool locks_intact(const struct ibmock_fabric *fabric)
+{
+	pthread_mutex_t model;
+	bool intact;
+
+	init_robust(&model);
+	intact = fabric->lock.__data.__kind == model.__data.__kind;
+	for (unsigned int i = 0; intact && i < IBMOCK_MAX_MEMBERS; i++)
+		intact = fabric->members[i].alive.__data.__kind == model.__data.__kind;
+	return intact;
+}
+
 static void remove_heaps(void)
 {
-	char pattern[300];
-	glob_t found;
+	DIR *dir = opendir(ibmock_fabric_path);
 
-	snprintf(pattern, sizeof(pattern), "%s/heap.*", ibmock_fabric_path);
-	if (glob(pattern, GLOB_NOSORT, NULL, &found))
+	if (!dir)
 		return;
-	for (size_t i = 0; i < found.gl_pathc; i++)
-		unlink(found.gl_pathv[i]);
-	globfree(&found);
+	for (const struct dirent *entry; (entry = readdir(dir));)
+		if (!strncmp(entry->d_name, "heap.", strlen("heap.")))
+			unlinkat(dirfd(dir), entry->d_name, 0);
+	closedir(dir);
 }
 
 static void format(struct ibmock_fabric *fabric, bool blank, const char *boot_id)
@@ -92,6 +106,7 @@ static void format(struct ibmock_fabric *fabric, bool blank, const char *boot_id
 	fabric->layout = IBMOCK_LAYOUT;
 	fabric->size = sizeof(*fabric);
 	fabric->epoch = 1;
+	fabric->birth = now_ns();
 	memcpy(fabric->boot_id, boot_id, sizeof(fabric->boot_id));
 	init_robust(&fabric->lock);
 	for (unsigned int i = 0; i < IBMOCK_MAX_MEMBERS; i++)
@@ -110,9 +125,13 @@ static int take_over(enum ibmock_role role, bool blank)
 
 	/* A lock that was held when the machine stopped is never released. */
 	read_boot_id(boot_id);
-	if (blank || check_format(fabric) || memcmp(boot_id, fabric->boot_id, sizeof(boot_id)) != 0)
+	if (blank || check_format(fabric) || !locks_intact(fabric) ||
+	    memcmp(boot_id, fabric->boot_id, sizeof(boot_id)) != 0)
 		format(fabric, blank, boot_id);
 	ibmock_members_reclaim();
+	/* No QP is left, whatever a damaged file says. */
+	memset((void *)fabric->qpns, 0, fabric->qpn_top * sizeof(*fabric->qpns));
+	memset(fabric->attachments, 0, fabric->attachment_top * sizeof(*fabric->attachments));
 	if (role == IBMOCK_AS_MEMBER || !fabric->spec.count || ibmock_config.devices.count) {
 		fabric->arrivals = 0;
 		ibmock_devices_init(wanted);
@@ -157,6 +176,7 @@ static int map_file(int fd, enum ibmock_role role)
 		return ibmock_because_errno("cannot map %s/fabric", ibmock_fabric_path);
 	madvise(mapped, sizeof(*ibmock_fabric), MADV_RANDOM);
 	ibmock_fabric = mapped;
+	mapped_inode = status.st_ino;
 
 	err = alone ? take_over(role, !status.st_size) : 0;
 	if (!err && flock(fd, LOCK_SH | LOCK_NB))
@@ -197,6 +217,15 @@ int ibmock_fabric_attach(enum ibmock_role role)
 				  : (err != EPROTO && err != EEXIST) || now_ns() - start > SETTLING_NS)
 			return err;
 	}
+}
+
+bool ibmock_fabric_attached(void)
+{
+	struct stat status;
+	char path[300];
+
+	snprintf(path, sizeof(path), "%s/fabric", ibmock_fabric_path);
+	return ibmock_fabric && !stat(path, &status) && status.st_ino == mapped_inode;
 }
 
 void ibmock_fabric_detach(void)

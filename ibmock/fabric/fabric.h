@@ -24,6 +24,8 @@ enum ibmock_role {
 
 /* attach.c: maps the fabric that ibmock_config names, making it if need be. */
 int ibmock_fabric_attach(enum ibmock_role role);
+/* False also if the file has been removed since. Attaching again leaves the old mapping in place. */
+bool ibmock_fabric_attached(void);
 /* Forgets the fabric, so that an observer can attach to another. */
 void ibmock_fabric_detach(void);
 /* Fails with ETIMEDOUT if a stopped process keeps the lock. */

@@ -40,7 +40,7 @@ static struct heap {
 
 static const char *path_of(uint32_t id, char path[300])
 {
-	snprintf(path, 300, "%s/heap.%u", ibmock_fabric_path, id);
+	snprintf(path, 300, "%s/heap.%u.%lx", ibmock_fabric_path, id, ibmock_fabric->birth);
 	return path;
 }
 

@@ -99,6 +99,7 @@ struct ibmock_fabric {
 	uint32_t layout;
 	uint32_t size;
 	char boot_id[40];
+	uint64_t birth; /* in the names of its files, which a removed fabric's members still use */
 	struct ibmock_device_list spec;
 
 	/* Raised after any change to rules, ports or addresses; routes are cached under it. */

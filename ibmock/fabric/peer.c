@@ -64,7 +64,7 @@ static void meet(uint32_t id)
 
 	if (!home) {
 		if (ibmock_member_alive(id))
-			ibmock_warn("cannot reach a peer: %s/heap.%u: %s", ibmock_fabric_path, id,
+			ibmock_warn("cannot open the heap of member %u in %s: %s", id, ibmock_fabric_path,
 				    strerror(errno));
 		return;
 	}

@@ -128,7 +128,7 @@ static void prepare(void)
 /* A fabric that is there and does not suit is as bad as a setting: UCX would fall back to TCP and pass. */
 static int attach(void)
 {
-	int err = ibmock_fabric ? 0 : ibmock_fabric_attach(IBMOCK_AS_MEMBER);
+	int err = ibmock_fabric_attached() ? 0 : ibmock_fabric_attach(IBMOCK_AS_MEMBER);
 
 	if (err == EEXIST || err == EPROTO || err == EPERM)
 		ibmock_config_die("%s", ibmock_reason());

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -116,8 +117,7 @@ static void connect_and_exec(int fd, void *unused)
 	(void)unused;
 	dup2(fd, STDIN_FILENO);
 	dup2(fd, STDOUT_FILENO);
-	for (int other = STDERR_FILENO + 1; other < DESCRIPTORS; other++)
-		close(other);
+	closefrom(STDERR_FILENO + 1);
 	ep_connect_over(ep_open(OPTS(.channel = true)), STDIN_FILENO);
 	execlp("cat", "cat", NULL);
 	abort();
@@ -223,7 +223,8 @@ static void expect_no_growth(void (*cycle)(int number), int cycles)
 {
 	struct footprint before, after;
 
-	for (int i = 0; i < cycles / 10; i++)
+	/* Until the pools of resting keys and the allocator's caches are full. */
+	for (int i = 0; i < MIN(cycles, 1500); i++)
 		cycle(i);
 	before = footprint();
 	for (int i = 0; i < cycles; i++)

@@ -120,6 +120,11 @@ static void a_disk_of_every_size(void)
 	assert_true(size > 64 * KIB);
 }
 
+static struct ibv_srq *large_queue(struct ep *ep)
+{
+	return ibv_create_srq(ep->pd, &(struct ibv_srq_init_attr){ .attr = { 30000, 1 } });
+}
+
 static void the_disk_fills_under_a_job(void)
 {
 	static const char block[4096];
@@ -132,9 +137,9 @@ static void the_disk_fills_under_a_job(void)
 	expect_all_operations(p.a, p.b);
 	for (int i = 0; i < 4200; i++)
 		expect_delivery(p.b, p.a);
-	expect_refused(ibv_create_cq(p.a->context, 60000, NULL, NULL, 0), ENOMEM);
-	close(ballast);
-	must(ibv_create_cq(p.a->context, 60000, NULL, NULL, 0));
+	expect_refused(large_queue(p.a), ENOMEM);
+	require(!ftruncate(ballast, 0));
+	must(large_queue(p.a));
 }
 
 static void every_descriptor_limit(void)
@@ -158,12 +163,42 @@ static void the_directory_goes_under_a_job(void)
 	assert_true(readable(p.a->channel->fd, DEADLINE_MS));
 	/* What needs new files may fail, but only with an error. */
 	errno = 0;
-	require(ibv_create_cq(p.a->context, 60000, NULL, NULL, 0) || errno);
+	require(large_queue(p.a) || errno);
 	require(ibv_create_comp_channel(p.a->context) || errno);
 	expect_working();
 	expect_all_operations(p.a, p.b);
 	ep_close(p.a);
 	ep_close(p.b);
+}
+
+static void stay_behind(int fd, void *unused)
+{
+	struct ep *ep = ep_open(OPTS());
+	struct ibv_srq *srq;
+
+	(void)unused;
+	meet(fd);
+	meet(fd);
+	srq = large_queue(ep);
+
+	for (int i = 0; srq && i < 30000; i++)
+		require(!ibv_post_srq_recv(srq, &(struct ibv_recv_wr){ 0 }, &(struct ibv_recv_wr *){ 0 }));
+	exit(0);
+}
+
+/* The first members of both have the same number. */
+static void a_removed_fabric_leaves_its_successor_alone(void)
+{
+	struct child old = child_start(stay_behind, NULL);
+	struct pair p;
+
+	meet(old.fd);
+	remove_tree(fabric_path(""));
+	p.b = ep_open(OPTS(.host = host_start(PROCESS)));
+	meet(old.fd);
+	child_finish(old);
+	p = pair_open(OPTS(), OPTS(.share = p.b));
+	expect_all_operations(p.a, p.b);
 }
 
 /* Every version's file starts with 8 bytes of magic, the layout's number, and the size. */
@@ -180,6 +215,7 @@ static const struct damage {
 	{ "garbage after the header", NULL, 16, 256 * KIB },
 	{ "garbage after the first page", NULL, 4096, MIB },
 	{ "garbage in the first page", NULL, 512, 3584 },
+	{ "garbage in the second half", NULL, MIB / 4, MIB },
 };
 
 static void damage_the_file(const struct damage *damage)
@@ -389,6 +425,7 @@ static const struct test_case cases[] = {
 	CASE(the_disk_fills_under_a_job, BOTH),
 	CASE(every_descriptor_limit),
 	CASE(the_directory_goes_under_a_job, BOTH),
+	CASE(a_removed_fabric_leaves_its_successor_alone),
 	CASE(a_damaged_fabric_is_refused_or_rebuilt, ROWS(damages)),
 	CASE(links_are_not_followed),
 	CASE(a_directory_that_others_can_enter_is_refused),
