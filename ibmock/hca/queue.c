@@ -49,6 +49,9 @@ HOT void complete(struct ibmock_qp *qp, const struct ibmock_work *work)
 	if (unlikely(progress->error))
 		report(qp, work, cqe);
 	ibmock_cq_commit(cq, cqe, &progress->damage.send_hold);
+	/* Arrivals count towards an overrun too. */
+	if (unlikely(load_relaxed(&cq->count) == cq->capacity))
+		ibmock_cq_absorb_carefully(cq);
 	ibmock_unlock(&cq->lock);
 }
 

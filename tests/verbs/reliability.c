@@ -246,7 +246,7 @@ static void a_stopped_peer_still_answers(void)
 	struct pair p = PAIR();
 
 	fill(p.a, 0, 64 * KIB, 1);
-	post_recv(p.b, .length = 8);
+	post_recv(p.b, .offset = 100 * KIB, .length = 8);
 	post_recv(p.b, .offset = 128 * KIB, .length = 64 * KIB);
 	child_stop(*p.b->opts.host);
 	post(p.a, SEND, .length = 8, .flags = 0);
