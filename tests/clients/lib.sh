@@ -96,11 +96,11 @@ is_up_or_gone() {
 converse() {
 	local port server status=0
 	port=$(free_port)
-	IBMOCK_NAME=server timeout --kill-after=5 "$patience" env "LD_PRELOAD=$TEST_PRELOAD" \
+	timeout --kill-after=5 "$patience" env "LD_PRELOAD=$TEST_PRELOAD" \
 		"${@:3}" "$1" "$port" >server 2>&1 &
 	server=$!
 	await is_up_or_gone "$port" "$server" &&
-		IBMOCK_NAME=client client "${@:3}" "$2" "$port" 127.0.0.1 >client 2>&1 || status=$?
+		client "${@:3}" "$2" "$port" 127.0.0.1 >./client 2>&1 || status=$?
 	((status == 0)) || kill "$server" 2>/dev/null || true
 	wait "$server" || status=$?
 	tail -n 40 server client

@@ -8,9 +8,9 @@ needs ib_send_bw ibmock jq ss
 iterations=300
 
 bench() {
-	converse -p -p "$@" -F -n $iterations
+	converse -p -p "$@" -F -n "$iterations"
 	says "^ *[0-9]+\s+[0-9]+00\s+[0-9.]+" client
-	at_least $iterations rx_packets
+	at_least "$iterations" rx_packets
 }
 
 # each CHECK DEVICES: one case for each line of the input.

@@ -7,6 +7,7 @@ needs ibv_devinfo ibmock
 
 class=/sys/class/infiniband
 
+# shellcheck disable=SC2031
 tree() {
 	echo "$IBMOCK_DIR/$UID/$IBMOCK_FABRIC"
 }
@@ -53,9 +54,9 @@ follows_the_port() {
 }
 
 follows_the_devices() {
-	IBMOCK_DEVICES=roce,roce,roce exits 0 client ls $class
+	IBMOCK_DEVICES=roce,roce,roce exits 0 client ls "$class"
 	[[ $(xargs <output) == "mock0 mock1 mock2" ]]
-	IBMOCK_DEVICES=efa exits 0 client ls $class /dev/infiniband
+	IBMOCK_DEVICES=efa exits 0 client ls "$class" /dev/infiniband
 	[[ $(xargs <output) == "/dev/infiniband: rdma_cm uverbs0 $class: mock0" ]]
 	[[ ! -e $(tree)$class/mock0/ports/1/gid_attrs ]]
 }
@@ -69,22 +70,22 @@ is_mended_and_not_rebuilt() {
 }
 
 ordinary_tools_see_it() {
-	exits 0 client ls -lR $class/
+	exits 0 client ls -lR "$class/"
 	never_says '^ls:'
-	exits 0 client find $class -name state
+	exits 0 client find "$class" -name state
 	says "^$class/mock1/ports/1/state$"
 	exits 0 client bash -c "echo $class/*/ports/1 && cd $class/mock0 && cat board_id && test -c /dev/infiniband/uverbs0"
 	says "^$class/mock0/ports/1 $class/mock1/ports/1$"
 	exits 0 client readlink -e /sys//class/infiniband/mock0/device/driver
 	says '/ibmock$'
-	exits 0 client sed -n p ${class}_verbs/uverbs1/ibdev
+	exits 0 client sed -n p "${class}_verbs/uverbs1/ibdev"
 	says '^mock1$'
-	exits 1 client cat $class/mock2/fw_ver
+	exits 1 client cat "$class/mock2/fw_ver"
 	says 'No such file'
 }
 
 is_read_only() {
-	exits 1 client tee $class/mock0/ports/1/state <<<"1: DOWN"
+	exits 1 client tee "$class/mock0/ports/1/state" <<<"1: DOWN"
 	says 'Permission denied'
 	holds mock0/ports/1/state "4: ACTIVE"
 }

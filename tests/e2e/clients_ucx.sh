@@ -24,7 +24,7 @@ lists() {
 # batch BIN FLAG...: runs the tests on the input, one a line, in one pair of processes.
 batch() {
 	awk '{ print "test" NR, $0 }' >tests
-	converse -p -p "$1/ucx_perftest" -b tests -n $iterations -w 10 -f "${@:2}"
+	converse -p -p "$1/ucx_perftest" -b tests -n "$iterations" -w 10 -f "${@:2}"
 	never_says "$complaint" server
 	never_says "$complaint" client
 	[[ $(grep -Ec "^ *test[0-9]+ +$iterations " client) == $(wc -l <tests) ]]
@@ -57,9 +57,9 @@ ucp() {
 }
 
 one_process() {
-	UCX_TLS=$2 exits 0 client "$1/ucx_perftest" -l -t tag_bw -n $iterations -w 10
+	UCX_TLS=$2 exits 0 client "$1/ucx_perftest" -l -t tag_bw -n "$iterations" -w 10
 	says "^Final: +$iterations "
-	at_least $iterations rx_packets
+	at_least "$iterations" rx_packets
 }
 
 # suite NAME BIN
