@@ -89,6 +89,22 @@ int ibmock_heap_create(uint32_t id)
 	return ibmock_home ? 0 : ibmock_because_errno("cannot map %s", path_of(id, path));
 }
 
+/*
+ * Valgrind's search for leaks reads every mapping that is readable and writable, and past the file's
+ * end takes a SIGBUS for each word. It skips one that is only writable, which processors still read.
+ */
+static void *map_reserved(int fd)
+{
+	const char *preload = getenv("LD_PRELOAD");
+	bool hides = preload && strstr(preload, "/vgpreload_memcheck");
+	void *mapped = mmap(NULL, RESERVED, hides ? PROT_WRITE : PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_NORESERVE, fd, 0);
+
+	if (hides && mapped != MAP_FAILED)
+		mprotect(mapped, GROWTH, PROT_READ | PROT_WRITE);
+	return mapped;
+}
+
 struct ibmock_home *ibmock_heap_map(uint32_t id)
 {
 	char path[300];
@@ -99,7 +115,7 @@ struct ibmock_home *ibmock_heap_map(uint32_t id)
 		return NULL;
 	errno = EPROTO;
 	if (lseek(fd, 0, SEEK_END) >= (off_t)sizeof(struct ibmock_home))
-		mapped = mmap(NULL, RESERVED, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+		mapped = map_reserved(fd);
 	err = errno;
 	close(fd);
 	errno = err;
