@@ -6,19 +6,6 @@
 
 #define REREG_FLAGS (IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_PD | IBV_REREG_MR_CHANGE_ACCESS)
 
-/* struct ibv_mr_init_attr of rdma-core 59, as far as plain memory goes. */
-struct region_attr {
-	size_t length;
-	int access;
-	uint64_t comp_mask, iova;
-	void *addr;
-};
-
-enum {
-	REGION_IOVA = BIT(0),
-	REGION_ADDR = BIT(1)
-};
-
 IBMOCK_EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
 	struct ibmock_pd *pd = NULL;
@@ -93,18 +80,6 @@ IBMOCK_EXPORT struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *addr, si
 IBMOCK_EXPORT struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
-}
-
-IBMOCK_EXPORT struct ibv_mr *reg_mr_ex(struct ibv_pd *pd, struct region_attr *attr) __asm__("ibv_reg_mr_ex");
-struct ibv_mr *reg_mr_ex(struct ibv_pd *pd, struct region_attr *attr)
-{
-	if ((attr->comp_mask & ~(uint64_t)REGION_IOVA) != REGION_ADDR) {
-		ibmock_unsupported("ibv_reg_mr_ex of anything but plain memory");
-		return NULL;
-	}
-	return ibv_reg_mr_iova2(pd, attr->addr, attr->length,
-				attr->comp_mask & REGION_IOVA ? attr->iova : (uintptr_t)attr->addr,
-				attr->access);
 }
 
 IBMOCK_EXPORT int ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_t length,
