@@ -69,6 +69,18 @@ HOT void read_operands(const struct ibv_send_wr *wr, struct ibmock_work *work)
 	}
 }
 
+/* What libefa refuses. */
+static int check_efa_flags(const struct ibmock_qp *qp, const struct ibmock_op *op, uint32_t flags)
+{
+	if (!(flags & IBV_SEND_SIGNALED))
+		return refuse(EINVAL, "%s has no unsignaled requests", qp->hca->ibv.name);
+	if (flags & (IBV_SEND_FENCE | IBV_SEND_SOLICITED))
+		return refuse(EINVAL, "%s has no fenced or solicited requests", qp->hca->ibv.name);
+	if (flags & IBV_SEND_INLINE && op->remote)
+		return refuse(EINVAL, "%s has inline data in sends only", qp->hca->ibv.name);
+	return 0;
+}
+
 HOT int read_request(const struct ibmock_qp *qp, const struct ibv_send_wr *wr, struct ibmock_work *work,
 		     enum ibmock_interface interface)
 {
@@ -82,8 +94,8 @@ HOT int read_request(const struct ibmock_qp *qp, const struct ibv_send_wr *wr, s
 			      wr->opcode);
 	if (unlikely(flags & ~KNOWN_FLAGS))
 		return refuse(EINVAL, "send_flags %#x are not supported", flags & ~KNOWN_FLAGS);
-	if (unlikely(!(flags & IBV_SEND_SIGNALED) && qp->hca->profile->signals_all))
-		return refuse(EINVAL, "%s has no unsignaled requests", qp->hca->ibv.name);
+	if (unlikely(qp->hca->profile->signals_all) && check_efa_flags(qp, op, flags))
+		return EINVAL;
 	if (op->kind > IBMOCK_OP_WRITE)
 		flags &= ~IBV_SEND_INLINE;
 	if (unlikely(op->kind == IBMOCK_OP_LOCAL))

@@ -20,7 +20,6 @@ enum {
 	BAD_ADDRESS = 7,
 	BAD_QPN = 9,
 	NOT_READY = 10,
-	TOO_SHORT = 11,
 	UNRESPONSIVE = 13
 };
 
@@ -375,14 +374,18 @@ static void a_refused_request_fails_alone(void)
 	deliver(p, 100, 1);
 }
 
-static void a_short_receive_fails_both_ends(void)
+static void a_short_receive_fails_alone(void)
 {
 	struct pair p = srd_pair("", NO_END);
+	struct ibv_wc wc;
 
+	fill(p.a, 0, 100, 1);
 	post_recv(p.b, .length = 99);
 	srd_post(p.a, SEND, .length = 100);
-	assert_int_equal(expect_wc(p.a, SQ, IBV_WC_REM_INV_REQ_ERR).vendor_err, TOO_SHORT);
 	expect_wc(p.b, RQ, IBV_WC_LOC_LEN_ERR);
+	expect_zeros(p.b, 99, 1);
+	require(wait_wc(p.a, SQ, &wc, DEADLINE_MS));
+	deliver(p, 100, 2);
 }
 
 static void a_wrong_lkey_is_a_local_error(void)
@@ -428,7 +431,7 @@ static const struct test_case cases[] = {
 	CASE(each_message_arrives_once, BOTH, ROWS(disorders)),
 	CASE(a_waiting_send_blocks_nothing, BOTH),
 	CASE(a_refused_request_fails_alone, BOTH, ROWS(mistakes)),
-	CASE(a_short_receive_fails_both_ends, BOTH),
+	CASE(a_short_receive_fails_alone, BOTH),
 	CASE(a_wrong_lkey_is_a_local_error),
 	CASE(a_silent_peer_times_out, BOTH),
 	CASE(a_killed_peer_fails_the_send, .peer = PROCESS),
