@@ -2,16 +2,10 @@
 #include "fabric/counter_files.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "fabric/service.h"
-#include "trace/log.h"
+#include "fabric/sysfs.h"
 
 #define LIFESPAN_MS 10 /* the kernel's default for hw_counters */
 
@@ -62,33 +56,6 @@ static const struct {
 /* Under the control lock: what this process last wrote. */
 static uint64_t written[IBMOCK_MAX_DEVICES][VALUES];
 
-/* In place, so that a reader that keeps the file open sees it. */
-static void put(unsigned int device, const char *name, uint64_t value)
-{
-	const int flags = O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW;
-	char path[PATH_MAX], text[24], old[24];
-	ssize_t length = snprintf(text, sizeof(text), "%" PRIu64 "\n", value), old_length;
-	int fd;
-
-	snprintf(path, sizeof(path), "%s/sys/class/infiniband/%s/ports/1/%s", ibmock_fabric_path,
-		 ibmock_fabric->devices[device].name, name);
-	fd = open(path, flags, 0644);
-	if (fd < 0) {
-		char *slash = strrchr(path, '/');
-
-		*slash = '\0';
-		mkdir(path, 0755);
-		*slash = '/';
-		fd = open(path, flags, 0644);
-	}
-	old_length = fd < 0 ? 0 : read(fd, old, sizeof(old));
-	if ((old_length != length || memcmp(old, text, length) != 0) &&
-	    (pwrite(fd, text, length, 0) != length || (old_length > length && ftruncate(fd, length))))
-		ibmock_warn("cannot write %s", path);
-	if (fd >= 0)
-		close(fd);
-}
-
 /* Every file whose name holds part; with NULL, those whose value has changed. */
 static void refresh(const char *part)
 {
@@ -108,7 +75,7 @@ static void refresh(const char *part)
 		for (size_t i = 0; i < ARRAY_SIZE(files); i++)
 			if (values[files[i].value] != written[device][files[i].value] ||
 			    (part && strstr(files[i].name, part)))
-				put(device, files[i].name, values[files[i].value]);
+				ibmock_sysfs_put_counter(device, files[i].name, values[files[i].value]);
 		memcpy(written[device], values, sizeof(values));
 	}
 }

@@ -22,7 +22,7 @@
 #define VERBS_DIR "sys/class/infiniband_verbs"
 #define VERBS_NAME "uverbs%u"
 /* In a domain that no host has, so that it is never taken for a real function. */
-#define PCI_DIR "devices/fffe:%02x:00.0"
+#define PCI_DIR "devices/ibmock/fffe:%02x:00.0"
 #define TEXT_SIZE (IBMOCK_DEVICE_LIST_SIZE + 64)
 
 /* Where files go. After a failure nothing more is written, and err says why. */
@@ -212,7 +212,7 @@ static void put_function(struct pen *pen, unsigned int index)
 	char name[32];
 
 	enter(pen, "sys/" PCI_DIR, index);
-	put_link(pen, "driver", "../../drivers/ibmock");
+	put_link(pen, "driver", "..");
 	if (spec->kind == IBMOCK_EFA)
 		return;
 	snprintf(name, sizeof(name), "net/%s", ibmock_netdev_name(index) ?: "lo");
@@ -269,8 +269,6 @@ int ibmock_sysfs_build(void)
 	struct pen pen = { .err = 0 };
 
 	clear_if_stale(&pen);
-	enter(&pen, "sys");
-	put_dir(&pen, "drivers/ibmock");
 	enter(&pen, VERBS_DIR);
 	put(&pen, "abi_version", "6");
 	enter(&pen, "dev/infiniband");
@@ -285,6 +283,16 @@ void ibmock_sysfs_update(unsigned int device)
 	struct pen pen = { .err = 0 };
 
 	put_port_state(&pen, device);
+	if (pen.err)
+		ibmock_warn("%s", ibmock_reason());
+}
+
+void ibmock_sysfs_put_counter(unsigned int device, const char *name, uint64_t value)
+{
+	struct pen pen = { .err = 0 };
+
+	enter(&pen, DEVICE_DIR "/ports/1", ibmock_fabric->devices[device].name);
+	put(&pen, name, "%llu", (unsigned long long)value);
 	if (pen.err)
 		ibmock_warn("%s", ibmock_reason());
 }

@@ -11,6 +11,9 @@ int ibmock_sysfs_build(void);
 /* Rewrites what shows the state and the addresses of the device's port. */
 void ibmock_sysfs_update(unsigned int device);
 
+/* Writes a file below the port's directory. */
+void ibmock_sysfs_put_counter(unsigned int device, const char *name, uint64_t value);
+
 /* Fills dev_name, dev_path and ibdev_path. */
 void ibmock_sysfs_locate(unsigned int device, struct ibv_device *ibv);
 

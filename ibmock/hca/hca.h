@@ -99,6 +99,8 @@ extern struct ibmock_hca ibmock_hcas[IBMOCK_MAX_DEVICES];
  * configuration ends the process. Other failures are logged, and leave a reason.
  */
 int ibmock_join(void);
+/* Its first half: fixes the devices, but starts no thread and does not count as using the fabric. */
+int ibmock_attach(void);
 /* Raises the events that follow from changes to the fabric; takes the control lock itself. */
 void ibmock_hcas_sync(void);
 /* Removes the process from the fabric, at exit. */

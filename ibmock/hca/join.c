@@ -126,12 +126,17 @@ static void prepare(void)
 }
 
 /* A fabric that is there and does not suit is as bad as a setting: UCX would fall back to TCP and pass. */
-static int attach(void)
+int ibmock_attach(void)
 {
-	int err = ibmock_fabric_attached() ? 0 : ibmock_fabric_attach(IBMOCK_AS_MEMBER);
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int err;
 
+	pthread_once(&once, prepare);
+	ibmock_control_lock();
+	err = ibmock_fabric_attached() ? 0 : ibmock_fabric_attach(IBMOCK_AS_MEMBER);
 	if (err == EEXIST || err == EPROTO || err == EPERM)
 		ibmock_config_die("%s", ibmock_reason());
+	ibmock_control_unlock();
 	return err;
 }
 
@@ -146,15 +151,13 @@ static void follow_interfaces(void)
 int ibmock_join(void)
 {
 	static const struct ibmock_service_ops ops = { joining, changed };
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	int err = 0;
+	int err;
 
 	if (likely(load_acquire(&joined)))
 		return 0;
-	pthread_once(&once, prepare);
+	err = ibmock_attach();
 	ibmock_control_lock();
 	if (!ibmock_home) {
-		err = attach();
 		if (!err)
 			err = ibmock_service_start(&ops);
 		if (err)

@@ -43,6 +43,8 @@ UNSANITIZED static bool is_ours(const char *path)
 		return !finding;
 	if (!rest)
 		rest = after(path, "/dev/infiniband");
+	if (!rest)
+		rest = after(path, "/sys/devices/ibmock"); /* for programs that follow links themselves */
 	return rest && (!*rest || *rest == '/') && !finding;
 }
 
@@ -55,13 +57,24 @@ UNSANITIZED static void notice_read(const char *path)
 		ibmock_counter_files_touch(rest);
 }
 
+/* Only a member keeps counters, and what a device takes from its interface, up to date. */
+static bool needs_member(const char *path)
+{
+	for (unsigned int i = 0; i < ibmock_fabric->spec.count; i++)
+		if (ibmock_fabric->spec.spec[i].netdev[0])
+			return true;
+	return strstr(path, "counters");
+}
+
 /* The path in the fabric's tree, or NULL with errno set. */
 COLD static const char *move(const char *path, char moved[PATH_MAX])
 {
 	int saved = errno, err;
 
 	finding = true;
-	err = ibmock_join();
+	err = ibmock_attach();
+	if (!err && needs_member(path))
+		err = ibmock_join();
 	finding = false;
 	if (!err && snprintf(moved, PATH_MAX, "%s%s", ibmock_fabric_path, path) >= PATH_MAX)
 		err = ENAMETOOLONG;

@@ -22,7 +22,7 @@ TEST_PRELOAD=${TEST_PRELOAD%"$TEST_BUILD/lib/libibmock.so"}$library
 PATH=$(find "$TEST_TMP/installed" -type d -name bin):$PATH
 
 # Seconds that any one program gets.
-patience=120
+patience=${TEST_PATIENCE:-120}
 
 # needs PROGRAM...: ends the whole file as skipped if one is missing.
 needs() {
@@ -41,7 +41,7 @@ is_long() {
 
 # client COMMAND...: runs it under the bare preload, with a deadline.
 client() {
-	timeout --kill-after=5 "$patience" env "LD_PRELOAD=$TEST_PRELOAD" "$@"
+	timeout --foreground --kill-after=5 "$patience" env "LD_PRELOAD=$TEST_PRELOAD" "$@"
 }
 
 # on DEVICES COMMAND...
@@ -52,7 +52,7 @@ on() {
 
 # counted COUNTER: its sum over the ports of this case's fabric.
 counted() {
-	ibmock stats --json | jq -e --arg name "$1" '[.devices[].counters[$name]] | add'
+	ibmock stats --json | jq -e --arg name "$1" '[.ports[].counters[$name]] | add'
 }
 
 # at_least MINIMUM COUNTER
@@ -96,13 +96,13 @@ is_up_or_gone() {
 converse() {
 	local port server status=0
 	port=$(free_port)
-	timeout --kill-after=5 "$patience" env "LD_PRELOAD=$TEST_PRELOAD" \
+	timeout --foreground --kill-after=5 "$patience" env "LD_PRELOAD=$TEST_PRELOAD" \
 		"${@:3}" "$1" "$port" >server 2>&1 &
 	server=$!
 	await is_up_or_gone "$port" "$server" &&
 		client "${@:3}" "$2" "$port" 127.0.0.1 >./client 2>&1 || status=$?
 	((status == 0)) || kill "$server" 2>/dev/null || true
 	wait "$server" || status=$?
-	tail -n 40 server client
+	tail -n 15 server client
 	return "$status"
 }

@@ -11,7 +11,7 @@ export UCX_UD_TIMER_TICK=1ms UCX_WARN_UNUSED_ENV_VARS=n
 
 # launch TRANSPORTS: the command that docs/compatibility.md gives.
 launch() {
-	timeout --kill-after=5 "$patience" mpirun -n 8 --oversubscribe --mca oob_tcp_if_include lo \
+	timeout --foreground --kill-after=5 "$patience" mpirun -n 8 --oversubscribe --mca oob_tcp_if_include lo \
 		--mca pml ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any \
 		-x "LD_PRELOAD=$TEST_PRELOAD" -x "UCX_TLS=$1,self" "$TEST_TMP/collectives"
 }

@@ -32,7 +32,7 @@ pingpong() {
 
 watches_events() {
 	local watcher
-	timeout "$patience" env "LD_PRELOAD=$TEST_PRELOAD" ibv_asyncwatch -d mock1 >output 2>&1 &
+	timeout --foreground "$patience" env "LD_PRELOAD=$TEST_PRELOAD" ibv_asyncwatch -d mock1 >output 2>&1 &
 	watcher=$!
 	# shellcheck disable=SC2064
 	trap "kill $watcher" EXIT
