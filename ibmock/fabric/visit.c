@@ -48,34 +48,6 @@ struct ibmock_visit *ibmock_visit_search(struct ibmock_home *host, uint32_t qpn)
 	return NULL;
 }
 
-/* The lock holds the visitor's id, the visit's ticket less its top bits, and the index of its record. */
-static uint64_t lock_word(const struct ibmock_home *home, const struct ibmock_visit *visit)
-{
-	uint64_t state = load_relaxed(&visit->state);
-
-	return (uint64_t)visitor_of(state) << 32 | (uint32_t)(state * IBMOCK_VISITS) | (visit - home->visits);
-}
-
-bool ibmock_visit_lock_atomics(struct ibmock_peer *host, struct ibmock_visit *visit)
-{
-	for (unsigned int round = 0; round < ROUNDS_BEFORE_LOOKING; ibmock_backoff(&round)) {
-		uint64_t holder = atomic_load(&host->home->atomic_lock);
-
-		if ((!holder || !ibmock_member_alive(visitor_of(holder))) &&
-		    atomic_compare_exchange_strong(&host->home->atomic_lock, &holder,
-						   lock_word(host->home, visit)))
-			return true;
-	}
-	return false;
-}
-
-void ibmock_visit_unlock_atomics(struct ibmock_peer *host, struct ibmock_visit *visit)
-{
-	uint64_t own = lock_word(host->home, visit);
-
-	atomic_compare_exchange_strong(&host->home->atomic_lock, &own, 0);
-}
-
 /* The letter that /proc gives for the visiting thread, or 0. */
 static char thread_state(const struct ibmock_visit *visit, uint64_t state)
 {
@@ -96,6 +68,11 @@ static char thread_state(const struct ibmock_visit *visit, uint64_t state)
 	return name_end ? name_end[2] : 0;
 }
 
+static bool is_stopped(char letter)
+{
+	return letter == 'T' || letter == 't';
+}
+
 /*
  * Waits until the visit ends or, with copying, until that copy does. A stopped thread is not in the
  * kernel, and the copy that it starts when it goes on has been called off.
@@ -112,7 +89,7 @@ static void await(struct ibmock_visit *visit, uint64_t state, uint32_t copying)
 		if (round < ROUNDS_BEFORE_LOOKING)
 			continue;
 		letter = thread_state(visit, state);
-		if (letter == 'T' || letter == 't' || (letter != 'R' && letter != 'D' && now_ns() > deadline))
+		if (is_stopped(letter) || (letter != 'R' && letter != 'D' && now_ns() > deadline))
 			return;
 	}
 }
@@ -161,6 +138,61 @@ void ibmock_visits_revoke_qp(uint32_t qpn)
 			call_off(visit);
 		await(visit, state, 0);
 	}
+}
+
+/* The lock holds the visitor's id, the visit's ticket less its top bits, and the index of its record. */
+static uint64_t lock_word(const struct ibmock_home *home, const struct ibmock_visit *visit, uint64_t state)
+{
+	return (uint64_t)visitor_of(state) << 32 | (uint32_t)(state * IBMOCK_VISITS) | (visit - home->visits);
+}
+
+static void interrupt(struct ibmock_visit *visit, uint64_t state)
+{
+	uint32_t copying = revoke_visit(visit);
+
+	if (copying) {
+		call_off(visit);
+		await(visit, state, copying);
+	}
+}
+
+/* A stopped holder starts its operation afresh when it goes on. The host's own copy cannot be called off. */
+COLD static bool take_from_stopped(struct ibmock_peer *host, uint64_t own)
+{
+	uint64_t holder = atomic_load(&host->home->atomic_lock);
+	struct ibmock_visit *visit = &host->home->visits[holder % IBMOCK_VISITS];
+	uint64_t state = atomic_load(&visit->state);
+
+	if (!holder || lock_word(host->home, visit, state) != holder || visitor_of(state) == host->id ||
+	    !is_stopped(thread_state(visit, state)))
+		return false;
+	/* Before, since we may stop too; and after, since it may have gone on and locked again. */
+	interrupt(visit, state);
+	if (!atomic_compare_exchange_strong(&host->home->atomic_lock, &holder, own))
+		return false;
+	interrupt(visit, state);
+	return true;
+}
+
+bool ibmock_visit_lock_atomics(struct ibmock_peer *host, struct ibmock_visit *visit)
+{
+	uint64_t own = lock_word(host->home, visit, load_relaxed(&visit->state));
+
+	for (unsigned int round = 0; round < ROUNDS_BEFORE_LOOKING; ibmock_backoff(&round)) {
+		uint64_t holder = atomic_load(&host->home->atomic_lock);
+
+		if ((!holder || !ibmock_member_alive(visitor_of(holder))) &&
+		    atomic_compare_exchange_strong(&host->home->atomic_lock, &holder, own))
+			return true;
+	}
+	return take_from_stopped(host, own);
+}
+
+void ibmock_visit_unlock_atomics(struct ibmock_peer *host, struct ibmock_visit *visit)
+{
+	uint64_t own = lock_word(host->home, visit, load_relaxed(&visit->state));
+
+	atomic_compare_exchange_strong(&host->home->atomic_lock, &own, 0);
 }
 
 void ibmock_grace_begin(struct ibmock_grace *grace)

@@ -356,10 +356,50 @@ static void a_stopped_sender_does_not_block_its_receiver(void)
 	}
 }
 
+/* Adds until it is told to end, and then says how often. */
+static void add_on(int fd, void *unused)
+{
+	struct ep *ep = ep_open(OPTS());
+	uint64_t count = 0;
+
+	(void)unused;
+	ep_connect_over(ep, fd);
+	for (; count % 64 || !readable(fd, 0); count++) {
+		post(ep, ATOMIC_FETCH_AND_ADD, .length = 8, .compare_add = 1);
+		expect_ok(ep, SQ);
+	}
+	tell(fd, &count, sizeof(count));
+	hear(fd, &count, 2);
+}
+
+static void a_stopped_adder_blocks_no_other_and_adds_once(void)
+{
+	uint64_t random = 1, rounds = long_run() ? 10000 : 200, count;
+	struct child adder;
+	struct pair p;
+
+	take_way();
+	adder = child_start(add_on, NULL);
+	p = pair_open(OPTS(), OPTS(.host = host_start(PROCESS)));
+	ep_connect_over(ep_open(OPTS(.share = p.b)), adder.fd);
+	for (uint64_t round = 0; round < rounds; round++) {
+		usleep(random_below(&random, 300));
+		child_stop(adder);
+		post(p.a, ATOMIC_FETCH_AND_ADD, .length = 8, .compare_add = 1);
+		expect_ok(p.a, SQ);
+		kill(adder.pid, SIGCONT);
+	}
+	tell(adder.fd, "", 1);
+	hear(adder.fd, &count, sizeof(count));
+	assert_int_equal(peek(p.b, 0), rounds + count);
+	child_kill(adder);
+}
+
 static const struct test_case cases[] = {
 	CASE(workers_outlive_kills_and_stops, ROWS(ways)),
 	CASE(nothing_lands_once_access_has_ended, ROWS(ways)),
 	CASE(a_stopped_sender_does_not_block_its_receiver),
+	CASE(a_stopped_adder_blocks_no_other_and_adds_once, ROWS(ways)),
 };
 
 RUN_CASES(cases)
