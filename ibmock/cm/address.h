@@ -38,6 +38,11 @@ int ibmock_end_route(struct ibmock_cm_end *local, struct ibmock_cm_end *remote);
 /* Makes this namespace's addresses known to the fabric's other namespaces. */
 void ibmock_addresses_announce(void);
 
+/* An id, anywhere in the fabric. */
+struct ibmock_cm_name {
+	uint32_t member, id;
+};
+
 enum ibmock_binding_flag {
 	IBMOCK_BINDING_REUSE = BIT(0),
 	IBMOCK_BINDING_ONE_FAMILY = BIT(1),
@@ -47,10 +52,10 @@ enum ibmock_binding_flag {
 /* binding.c. Takes the end's port in this port space, or picks one if that is 0. */
 int ibmock_binding_take(uint16_t space, struct ibmock_cm_end *end, unsigned int flags, uint32_t owner,
 			struct ibmock_binding **binding);
-int ibmock_binding_listen(struct ibmock_binding *binding);
+int ibmock_binding_change(struct ibmock_binding *binding, unsigned int flags);
 void ibmock_binding_release(struct ibmock_binding *binding);
-/* The member that listens at the end, and the owner that it gave; false if there is none. */
-bool ibmock_binding_find(uint16_t space, const struct ibmock_cm_end *end, uint32_t *member, uint32_t *owner);
+/* The member that listens at the end, and the owner that it gave; zeros if there is none. */
+struct ibmock_cm_name ibmock_binding_find(uint16_t space, const struct ibmock_cm_end *end);
 
 /* Records that this namespace has the address, and finds the one that has; 0 if none. */
 void ibmock_host_record(const struct in6_addr *ip);

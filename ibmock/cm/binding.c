@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /*
- * The fabric's table of bound ports. Each network namespace has its own port numbers. Writers hold
- * the fabric's lock and store the member last; an entry whose member has died is free.
+ * The fabric's table of bound ports. Each network namespace has its own port numbers. There is no lock
+ * for a stopped process to keep: a member publishes its entry first, then looks for conflicts, and
+ * withdraws if it finds one. An entry whose member has died is free.
  */
 #include <errno.h>
 #include <string.h>
 
+#include "base/lock.h"
 #include "cm/address.h"
 #include "fabric/netdev.h"
 #include "trace/log.h"
@@ -13,20 +15,73 @@
 #define FIRST_EPHEMERAL 32768
 #define EPHEMERALS 28232
 #define HOST_SPACE 0 /* no port space has this number */
+#define PATIENCE_NS (100 * NS_PER_MS)
 
-#define for_each_way(binding, port)                                                                  \
+/* Beside enum ibmock_binding_flag. */
+#define WRITTEN BIT(3)
+#define SETTLED BIT(4)
+
+/* An entry's key, which changes in one store. */
+union key {
+	uint64_t word;
+	struct {
+		uint32_t member;
+		uint16_t port;
+		uint16_t space : 9, flags : 7;
+	};
+};
+
+struct entry {
+	union key key;
+	struct ibmock_binding_place place;
+};
+
+#define each_way(binding, port)                                                                      \
 	for (struct ibmock_binding *binding = ibmock_fabric->bindings[(port) % IBMOCK_BINDING_SETS], \
 				   *binding##_end = (binding) + IBMOCK_BINDING_WAYS;                 \
 	     (binding) < binding##_end; (binding)++)
 
-/* The live member that has the entry for this port, or 0. */
-static uint32_t holder(const struct ibmock_binding *binding, uint16_t space, uint16_t port)
+static union key key_of(const struct ibmock_binding *binding)
 {
-	uint32_t member = load_acquire(&binding->member);
+	return (union key){ atomic_load(&binding->key) };
+}
 
-	return member && binding->port == port && binding->space == space && ibmock_member_alive(member)
-		       ? member
-		       : 0;
+/* Copies the entry if it is for this port, whether or not its member lives. */
+static bool read_entry(const struct ibmock_binding *binding, uint16_t space, uint16_t port,
+		       struct entry *entry)
+{
+	do {
+		entry->key = key_of(binding);
+		if (entry->key.port != port || entry->key.space != space || !(entry->key.flags & WRITTEN))
+			return false;
+		entry->place = binding->place;
+		fence(memory_order_acquire);
+	} while (key_of(binding).word != entry->key.word);
+	return true;
+}
+
+static bool claim(struct ibmock_binding *binding, union key old, const struct entry *entry)
+{
+	if (!atomic_compare_exchange_strong(&binding->key, &old.word,
+					    (union key){ .member = ibmock_home->id }.word))
+		return false;
+	binding->place = entry->place;
+	atomic_store(&binding->key, entry->key.word);
+	return true;
+}
+
+/* Takes from the dead last, since their namespace's addresses may still be of use. */
+static struct ibmock_binding *publish(const struct entry *entry)
+{
+	for (int from_dead = 0; from_dead < 2; from_dead++)
+		each_way(binding, entry->key.port) {
+			union key old = key_of(binding);
+
+			if ((from_dead ? !ibmock_member_alive(old.member) : !old.member) &&
+			    claim(binding, old, entry))
+				return binding;
+		}
+	return NULL;
 }
 
 static bool same_family(const struct in6_addr *a, const struct in6_addr *b)
@@ -35,189 +90,187 @@ static bool same_family(const struct in6_addr *a, const struct in6_addr *b)
 }
 
 /* Gives the kernel's errors, which differ from those of sockets where a wildcard is involved. */
-static int conflict(const struct ibmock_binding *wanted)
+static int clash(const struct entry *a, const struct entry *b)
 {
-	for_each_way(other, wanted->port)
-	{
-		unsigned int both = load_relaxed(&wanted->flags) & load_relaxed(&other->flags);
+	unsigned int both = a->key.flags & b->key.flags;
 
-		if (!holder(other, wanted->space, wanted->port) || other->network != wanted->network ||
-		    (other->member == ibmock_home->id && other->owner == wanted->owner))
+	if (a->place.network != b->place.network || both & IBMOCK_BINDING_REUSE ||
+	    (both & IBMOCK_BINDING_ONE_FAMILY && !same_family(&a->place.ip, &b->place.ip)))
+		return 0;
+	if (ibmock_ip_any(&a->place.ip) || ibmock_ip_any(&b->place.ip))
+		return EADDRNOTAVAIL;
+	return IN6_ARE_ADDR_EQUAL(&a->place.ip, &b->place.ip) ? EADDRINUSE : 0;
+}
+
+/* *contested says that the conflict is only with others that are binding at this moment. */
+static int conflict(const struct ibmock_binding *own, const struct entry *entry, bool *contested)
+{
+	struct entry other;
+	int err = 0, its;
+
+	*contested = false;
+	each_way(binding, entry->key.port) {
+		if (binding == own || !read_entry(binding, entry->key.space, entry->key.port, &other) ||
+		    !ibmock_member_alive(other.key.member) || !(its = clash(entry, &other)))
 			continue;
-		if (both & IBMOCK_BINDING_REUSE ||
-		    (both & IBMOCK_BINDING_ONE_FAMILY && !same_family(&wanted->ip, &other->ip)))
-			continue;
-		if (ibmock_ip_any(&wanted->ip) || ibmock_ip_any(&other->ip))
-			return ibmock_because(EADDRNOTAVAIL, "port %u is in use", wanted->port);
-		if (IN6_ARE_ADDR_EQUAL(&wanted->ip, &other->ip))
-			return ibmock_because(EADDRINUSE, "port %u is in use", wanted->port);
+		err = its;
+		*contested = !(other.key.flags & SETTLED);
+		if (!*contested)
+			break;
 	}
-	return 0;
+	return err ? ibmock_because(err, "port %u is in use", entry->key.port) : 0;
 }
 
-static struct ibmock_binding *vacancy(uint16_t port)
+static void set_flags(struct ibmock_binding *binding, unsigned int flags)
 {
-	for_each_way(binding, port) if (!load_relaxed(&binding->member)) return binding;
-	for_each_way(binding, port) if (!ibmock_member_alive(load_relaxed(&binding->member))) return binding;
-	return NULL;
+	union key old = key_of(binding), new = old;
+
+	new.flags = flags | WRITTEN | SETTLED;
+	/* A process that has left the fabric at exit may have lost the entry already. */
+	if (old.member == ibmock_home->id)
+		atomic_compare_exchange_strong(&binding->key, &old.word, new.word);
 }
 
-static void publish(struct ibmock_binding *binding, const struct ibmock_binding *wanted)
+/* Two that bind at once may both withdraw, so they try again, with patience. */
+static int insert(const struct entry *entry, uint64_t patience_ns, struct ibmock_binding **result)
 {
-	atomic_store(&binding->member, 0);
-	binding->ip = wanted->ip;
-	binding->network = wanted->network;
-	binding->owner = wanted->owner;
-	binding->space = wanted->space;
-	binding->port = wanted->port;
-	store_relaxed(&binding->flags, load_relaxed(&wanted->flags));
-	store_release(&binding->member, ibmock_home->id);
-}
+	uint64_t deadline = now_ns() + patience_ns;
+	bool contested;
 
-static int insert(const struct ibmock_binding *wanted, struct ibmock_binding **binding)
-{
-	int err = conflict(wanted);
+	for (unsigned int round = 0;; ibmock_backoff(&round)) {
+		struct ibmock_binding *binding = publish(entry);
+		int err;
 
-	if (err)
-		return err;
-	*binding = vacancy(wanted->port);
-	if (!*binding)
-		return ibmock_because(EADDRNOTAVAIL, "the fabric's table of bound ports is full");
-	publish(*binding, wanted);
-	return 0;
-}
-
-static bool full(void)
-{
-	for (unsigned int set = 0; set < IBMOCK_BINDING_SETS; set++)
-		if (vacancy(set))
-			return false;
-	return true;
-}
-
-static int insert_anywhere(struct ibmock_binding *wanted, struct ibmock_binding **binding)
-{
-	unsigned int flags = wanted->flags;
-
-	wanted->flags &= ~IBMOCK_BINDING_REUSE;
-	for (unsigned int left = full() ? 0 : EPHEMERALS; left; left--) {
-		wanted->port = FIRST_EPHEMERAL + ibmock_fabric->port_cursor++ % EPHEMERALS;
-		if (!insert(wanted, binding)) {
-			(*binding)->flags = flags;
+		if (!binding)
+			return ENOSPC;
+		err = conflict(binding, entry, &contested);
+		if (!err) {
+			*result = binding;
 			return 0;
 		}
+		ibmock_binding_release(binding);
+		if (!contested || now_ns() >= deadline)
+			return err;
 	}
-	return ibmock_because(EADDRNOTAVAIL, "no port is free; a fabric holds %u bound ids",
-			      IBMOCK_BINDING_SETS * IBMOCK_BINDING_WAYS);
+}
+
+static int insert_anywhere(struct entry *entry, struct ibmock_binding **binding)
+{
+	uint32_t first = ibmock_fabric->port_cursor++;
+	unsigned int full = 0;
+	int err = ENOSPC;
+
+	entry->key.flags &= ~IBMOCK_BINDING_REUSE;
+	for (uint32_t i = 0; err && i < EPHEMERALS && full < IBMOCK_BINDING_SETS; i++) {
+		entry->key.port = FIRST_EPHEMERAL + (first + i) % EPHEMERALS;
+		err = insert(entry, 0, binding);
+		full = err == ENOSPC ? full + 1 : 0;
+	}
+	return err ? ENOSPC : 0;
+}
+
+static struct entry new_entry(uint16_t space, uint16_t port, const struct in6_addr *ip, unsigned int flags)
+{
+	return (struct entry){
+		.key = { .member = ibmock_home->id, .port = port, .space = space, .flags = flags | WRITTEN },
+		.place = { .ip = *ip, .network = ibmock_home->network },
+	};
 }
 
 int ibmock_binding_take(uint16_t space, struct ibmock_cm_end *end, unsigned int flags, uint32_t owner,
 			struct ibmock_binding **binding)
 {
-	struct ibmock_binding wanted = { .ip = end->ip,
-					 .network = ibmock_home->network,
-					 .owner = owner,
-					 .space = space,
-					 .port = end->port,
-					 .flags = flags };
-	int err = ibmock_fabric_lock();
+	struct entry entry = new_entry(space, end->port, &end->ip, flags);
+	int err;
 
+	entry.place.owner = owner;
+	err = end->port ? insert(&entry, PATIENCE_NS, binding) : insert_anywhere(&entry, binding);
+	if (err == ENOSPC)
+		return ibmock_because(EADDRNOTAVAIL,
+				      "no room for the port; a fabric holds up to %u bound ids",
+				      IBMOCK_BINDING_SETS * IBMOCK_BINDING_WAYS);
 	if (err)
 		return err;
-	err = end->port ? insert(&wanted, binding) : insert_anywhere(&wanted, binding);
-	ibmock_fabric_unlock();
-	if (!err)
-		end->port = wanted.port;
-	return err;
+	set_flags(*binding, flags);
+	end->port = entry.key.port;
+	return 0;
 }
 
 /* A listener shares its port with nobody. */
-int ibmock_binding_listen(struct ibmock_binding *binding)
+int ibmock_binding_change(struct ibmock_binding *binding, unsigned int flags)
 {
-	int err = ibmock_fabric_lock();
-	unsigned int flags = binding->flags;
+	struct entry entry = { key_of(binding), binding->place };
+	unsigned int before = entry.key.flags;
+	bool contested;
+	int err = 0;
 
-	if (err)
-		return err;
-	binding->flags = flags & ~IBMOCK_BINDING_REUSE;
-	err = conflict(binding);
-	binding->flags = err ? flags : binding->flags | IBMOCK_BINDING_LISTENS;
-	ibmock_fabric_unlock();
+	if (flags & IBMOCK_BINDING_LISTENS) {
+		entry.key.flags = flags &= ~IBMOCK_BINDING_REUSE;
+		set_flags(binding, flags & ~IBMOCK_BINDING_LISTENS);
+		err = before & IBMOCK_BINDING_REUSE ? conflict(binding, &entry, &contested) : 0;
+	}
+	set_flags(binding, err ? before : flags);
 	return err;
 }
 
 void ibmock_binding_release(struct ibmock_binding *binding)
 {
-	uint32_t self = ibmock_home->id;
+	union key old = key_of(binding);
 
-	/* A process that has left the fabric at exit may have lost the entry already. */
-	atomic_compare_exchange_strong(&binding->member, &self, 0);
+	if (old.member == ibmock_home->id)
+		atomic_compare_exchange_strong(&binding->key, &old.word, 0);
 }
 
-static bool accepts(const struct ibmock_binding *binding, const struct ibmock_cm_end *end)
+static bool accepts(const struct entry *entry, const struct ibmock_cm_end *end)
 {
-	unsigned int flags = load_acquire(&binding->flags);
-
-	if (!(flags & IBMOCK_BINDING_LISTENS) || (end->network && end->network != binding->network))
+	if (!(entry->key.flags & IBMOCK_BINDING_LISTENS) ||
+	    (end->network && end->network != entry->place.network))
 		return false;
-	if (!ibmock_ip_any(&binding->ip))
-		return IN6_ARE_ADDR_EQUAL(&binding->ip, &end->ip);
-	return !(flags & IBMOCK_BINDING_ONE_FAMILY) || same_family(&binding->ip, &end->ip);
+	if (!ibmock_ip_any(&entry->place.ip))
+		return IN6_ARE_ADDR_EQUAL(&entry->place.ip, &end->ip);
+	return !(entry->key.flags & IBMOCK_BINDING_ONE_FAMILY) || same_family(&entry->place.ip, &end->ip);
 }
 
-/* Takes no lock: the listener's process checks the request again. */
-bool ibmock_binding_find(uint16_t space, const struct ibmock_cm_end *end, uint32_t *member, uint32_t *owner)
+/* For an address that every namespace has, a listener in this one comes first. */
+struct ibmock_cm_name ibmock_binding_find(uint16_t space, const struct ibmock_cm_end *end)
 {
-	uint32_t here = ibmock_home->network;
+	struct ibmock_cm_name found = { 0 };
+	struct entry entry;
 
-	*member = 0;
-	for_each_way(binding, end->port)
-	{
-		uint32_t its = holder(binding, space, end->port);
-
-		if (its && accepts(binding, end) && (!*member || binding->network == here)) {
-			*member = its;
-			*owner = binding->owner;
-		}
-	}
-	return *member;
-}
-
-static uint16_t host_key(const struct in6_addr *ip)
-{
-	return ntohs(ip->s6_addr16[7]) + ip->s6_addr[14];
+	each_way(binding, end->port)
+		if (read_entry(binding, space, end->port, &entry) && ibmock_member_alive(entry.key.member) &&
+		    accepts(&entry, end) && (!found.member || entry.place.network == ibmock_home->network))
+			found = (struct ibmock_cm_name){ entry.key.member, entry.place.owner };
+	return found;
 }
 
 /* The entry outlives the process that made it, since others may be left in its namespace. */
-static struct ibmock_binding *host_entry(const struct in6_addr *ip)
+static struct ibmock_binding *find_host(const struct in6_addr *ip, struct entry *entry)
 {
-	for_each_way(binding, host_key(ip)) if (load_acquire(&binding->member) &&
-						binding->space == HOST_SPACE &&
-						IN6_ARE_ADDR_EQUAL(&binding->ip, ip)) return binding;
+	uint16_t port = ntohs(ip->s6_addr16[7]);
+
+	each_way(binding, port)
+		if (read_entry(binding, HOST_SPACE, port, entry) && IN6_ARE_ADDR_EQUAL(&entry->place.ip, ip))
+			return binding;
 	return NULL;
 }
 
 void ibmock_host_record(const struct in6_addr *ip)
 {
-	struct ibmock_binding *binding, wanted = {
-		.ip = *ip, .network = ibmock_home->network, .space = HOST_SPACE, .port = host_key(ip)
-	};
+	struct entry old, entry = new_entry(HOST_SPACE, ntohs(ip->s6_addr16[7]), ip, 0);
+	struct ibmock_binding *binding = find_host(ip, &old);
 
-	if (ibmock_fabric_lock())
-		return;
-	binding = host_entry(ip);
-	if (binding) {
-		binding->network = wanted.network;
-		store_release(&binding->member, ibmock_home->id);
-	} else if ((binding = vacancy(wanted.port))) {
-		publish(binding, &wanted);
-	}
-	ibmock_fabric_unlock();
+	if (!binding)
+		publish(&entry);
+	else if (old.place.network != entry.place.network)
+		claim(binding, old.key, &entry);
+	else if (!ibmock_member_alive(old.key.member))
+		atomic_compare_exchange_strong(&binding->key, &old.key.word, entry.key.word);
 }
 
 uint32_t ibmock_host_find(const struct in6_addr *ip)
 {
-	const struct ibmock_binding *binding = host_entry(ip);
+	struct entry entry;
 
-	return binding ? binding->network : 0;
+	return find_host(ip, &entry) ? entry.place.network : 0;
 }

@@ -306,9 +306,13 @@ static int injected(const char *name, const struct ibmock_cm_id *id)
 
 int ibmock_cm_open(int flags, int *fd)
 {
-	int cancellation = lock(), err = ibmock_join();
+	int cancellation, err = ibmock_join();
 
-	if (!err && (err = start()))
+	if (err)
+		return err;
+	cancellation = lock();
+	err = start();
+	if (err)
 		ibmock_warn("rdma_create_event_channel: %s", ibmock_reason());
 	if (!err)
 		err = injected("rdma_create_event_channel", NULL) ?: ibmock_cm_channel_create(flags, fd);

@@ -152,7 +152,7 @@ int ibmock_id_set_option(struct ibmock_cm_id *id, const struct rdma_ucm_set_opti
 		id->ack_timeout = value;
 	}
 	if (!err && id->binding && flag)
-		id->binding->flags = ibmock_id_binding_flags(id);
+		err = ibmock_binding_change(id->binding, ibmock_id_binding_flags(id));
 	return err;
 }
 

@@ -35,7 +35,7 @@ int ibmock_id_listen(struct ibmock_cm_id *id)
 	if (err)
 		return err;
 	ibmock_addresses_announce();
-	err = ibmock_binding_listen(id->binding);
+	err = ibmock_binding_change(id->binding, ibmock_id_binding_flags(id) | IBMOCK_BINDING_LISTENS);
 	if (err)
 		return err;
 	id->state = IBMOCK_ID_LISTENING;

@@ -154,8 +154,7 @@ static void advance(struct parcel *parcel)
 	uint64_t wait_ns;
 
 	if (is_request(message))
-		ibmock_binding_find(message->terms.space, &message->destination, &message->to.member,
-				    &message->to.id);
+		message->to = ibmock_binding_find(message->terms.space, &message->destination);
 	peer = message->to.member ? ibmock_peer_get(message->to.member) : NULL;
 	wait_ns = step(parcel, peer);
 	ibmock_peer_put(peer);

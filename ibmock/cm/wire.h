@@ -27,11 +27,6 @@ enum ibmock_cm_kind {
 	IBMOCK_CM_KINDS
 };
 
-/* An id, anywhere in the fabric. */
-struct ibmock_cm_name {
-	uint32_t member, id;
-};
-
 /* What both sides of a connection take from its request. */
 struct ibmock_cm_terms {
 	uint16_t space;

@@ -86,11 +86,11 @@ struct ibmock_fabric_rule {
 
 /* A port that an id of the connection manager has bound; see cm/binding.c. */
 struct ibmock_binding {
-	_Atomic uint32_t member; /* 0 when free */
-	_Atomic uint32_t flags;
-	uint32_t owner, network;
-	uint16_t space, port;
-	struct in6_addr ip;
+	_Atomic uint64_t key; /* member, port, port space and flags; 0 when free */
+	struct ibmock_binding_place {
+		struct in6_addr ip;
+		uint32_t network, owner;
+	} place;
 };
 
 struct ibmock_fabric {
@@ -115,7 +115,7 @@ struct ibmock_fabric {
 	struct ibmock_fabric_rule rules[IBMOCK_MAX_RULES];
 	struct ibmock_member members[IBMOCK_MAX_MEMBERS];
 	struct ibmock_attachment attachments[IBMOCK_MAX_ATTACHMENTS];
-	uint32_t port_cursor;
+	_Atomic uint32_t port_cursor;
 	struct ibmock_binding bindings[IBMOCK_BINDING_SETS][IBMOCK_BINDING_WAYS];
 	_Atomic uint64_t qpns[IBMOCK_MAX_QPNS]; /* member id << 32 | offset of the endpoint in its heap */
 };

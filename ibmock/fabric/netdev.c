@@ -21,7 +21,8 @@ static struct ibmock_timer timer;
 
 static bool any_follower(void)
 {
-	each_follower(device) return true;
+	each_follower(device)
+		return true;
 	return false;
 }
 
@@ -45,8 +46,10 @@ static bool orphaned(unsigned int device)
 /* Several namespaces may each have an interface of one name, and then take one device each. */
 static bool has_namesake(unsigned int device)
 {
-	each_follower(other) if (other != device && ibmock_netdev_visible(other) &&
-				 !strcmp(ibmock_netdev_name(other), ibmock_netdev_name(device))) return true;
+	each_follower(other)
+		if (other != device && ibmock_netdev_visible(other) &&
+		    !strcmp(ibmock_netdev_name(other), ibmock_netdev_name(device)))
+			return true;
 	return false;
 }
 
@@ -150,11 +153,14 @@ static int catch_up(void)
 	bool stale = false;
 	int err = ibmock_netlink_update();
 
-	each_follower(device) stale = stale || (!err && follow(device, false));
+	each_follower(device)
+		stale = stale || (!err && follow(device, false));
 	if (!stale || (err = ibmock_fabric_lock()))
 		return err;
 	err = ibmock_netlink_update();
-	each_follower(device) if (!err) follow(device, true);
+	each_follower(device)
+		if (!err)
+			follow(device, true);
 	ibmock_fabric_unlock();
 	return err;
 }
@@ -174,16 +180,19 @@ static void tick(UNUSED struct ibmock_timer *fired)
 static int release_orphans(void)
 {
 	struct ibmock_gid gids[IBMOCK_MAX_GIDS];
-	int err = ibmock_fabric_lock();
+	bool any = false;
+	int err = 0;
 
-	if (err)
+	each_follower(device)
+		any = any || orphaned(device);
+	if (!any || (err = ibmock_fabric_lock()))
 		return err;
-	each_follower(device) if (orphaned(device))
-	{
-		plan_gids(device, &(struct ibmock_interface){ 0 }, gids);
-		set_gids(device, gids);
-		store_release(&ibmock_fabric->devices[device].network, 0);
-	}
+	each_follower(device)
+		if (orphaned(device)) {
+			plan_gids(device, &(struct ibmock_interface){ 0 }, gids);
+			set_gids(device, gids);
+			store_release(&ibmock_fabric->devices[device].network, 0);
+		}
 	ibmock_fabric_unlock();
 	return 0;
 }
@@ -224,13 +233,13 @@ int ibmock_netdev_route(const struct in6_addr *to, uint32_t scope, int *device, 
 	err = ibmock_netlink_route(to, &index, &preferred);
 	if (err || chosen)
 		return err;
-	each_follower(candidate) if (ibmock_netdev_visible(candidate) &&
-				     ibmock_fabric->devices[candidate].gids[0].ifindex == index)
-	{
-		*device = (int)candidate;
-		*source = preferred;
-		return 0;
-	}
+	each_follower(candidate)
+		if (ibmock_netdev_visible(candidate) &&
+		    ibmock_fabric->devices[candidate].gids[0].ifindex == index) {
+			*device = (int)candidate;
+			*source = preferred;
+			return 0;
+		}
 	return ibmock_because(ENODEV,
 			      "the route to the destination is through an interface that no device follows");
 }

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/time.h>
 
@@ -181,6 +182,48 @@ static void ports_conflict_as_in_linux(void)
 	expect_errno(rdma_listen(id, 1), EADDRINUSE);
 }
 
+#define CONTESTED 2000
+
+static void bind_each(int fd, void *result)
+{
+	struct rdma_event_channel *channel = must(rdma_create_event_channel());
+	bool *won = result;
+	struct rdma_cm_id *id;
+
+	for (int port = 0; port < CONTESTED; port++) {
+		require(!rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
+		if (port % 100 == 0)
+			meet(fd);
+		won[port] = !rdma_bind_addr(id, ip_port("127.0.0.1", 10000 + port));
+	}
+	meet(fd);
+}
+
+static void exactly_one_wins_each_port(void)
+{
+	bool *won = mmap(NULL, 2 * CONTESTED, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct child child = child_start(bind_each, won + CONTESTED);
+
+	bind_each(child.fd, won);
+	child_finish(child);
+	for (int port = 0; port < CONTESTED; port++)
+		assert_int_equal(won[port] + won[CONTESTED + port], 1);
+}
+
+static void a_full_table_is_refused(void)
+{
+	struct rdma_event_channel *channel = must(rdma_create_event_channel());
+	struct rdma_cm_id *id, *last = NULL;
+	int count = 0;
+
+	while (!rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) && !rdma_bind_addr(id, ip_port("0.0.0.0", 0)))
+		count++, last = id;
+	assert_int_equal(errno, EADDRNOTAVAIL);
+	/* The host's own addresses take a place each. */
+	assert_in_range(count, 16384 - 256, 16384);
+	require(!rdma_destroy_id(last) && !rdma_bind_addr(id, ip_port("0.0.0.0", 0)));
+}
+
 static void the_hosts_addresses_are_the_first_devices(void)
 {
 	struct ifaddrs *list;
@@ -249,6 +292,8 @@ static const struct test_case cases[] = {
 	CASE(a_child_has_channels_of_its_own),
 	CASE(cycles_leak_no_descriptor_or_port),
 	CASE(ports_conflict_as_in_linux),
+	CASE(exactly_one_wins_each_port),
+	CASE(a_full_table_is_refused),
 	CASE(the_hosts_addresses_are_the_first_devices),
 	CASE(other_addresses_are_refused),
 	CASE(efa_has_no_connection_manager),

@@ -292,6 +292,35 @@ static void every_connection_of_a_killed_client_ends(void)
 	cm_answer(listener);
 }
 
+static void bind_for_ever(int fd, void *arg)
+{
+	struct rdma_event_channel *channel = must(rdma_create_event_channel());
+	struct rdma_cm_id *id;
+
+	(void)arg;
+	meet(fd);
+	for (;;)
+		require(!rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) &&
+			!rdma_bind_addr(id, ip_port("127.0.0.1", 0)) && !rdma_listen(id, 1) &&
+			!rdma_destroy_id(id));
+}
+
+static void a_stopped_process_holds_nobody_up(void)
+{
+	struct child child = child_start(bind_for_ever, NULL);
+	struct rdma_event_channel *channel = must(rdma_create_event_channel());
+	struct rdma_cm_id *id;
+
+	meet(child.fd);
+	for (int round = 0; round < (long_run() ? 5000 : 100); round++) {
+		child_stop(child);
+		require(!rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
+		require(!rdma_bind_addr(id, ip_port("127.0.0.1", PORT)) && !rdma_listen(id, 1));
+		require(!kill(child.pid, SIGCONT) && !rdma_destroy_id(id));
+	}
+	child_kill(child);
+}
+
 static const struct test_case cases[] = {
 	CASE(a_dead_port_is_unreachable, ROWS(kinds)),
 	CASE(a_port_that_returns_is_waited_for),
@@ -306,6 +335,7 @@ static const struct test_case cases[] = {
 	CASE(a_dead_peer_is_disconnected),
 	CASE(a_death_is_not_heard_through_a_dead_port),
 	CASE(a_stopped_listener_is_waited_for),
+	CASE(a_stopped_process_holds_nobody_up),
 	CASE(every_connection_of_a_killed_client_ends),
 };
 
