@@ -7,6 +7,7 @@
 
 #include "cli/progress.h"
 
+#define ALL UINT64_MAX /* as a candidate */
 #define CONFIRMING_TRIES 3
 #define DEFAULT_RERUNS 20
 #define LEAST_RERUNS 3
@@ -18,6 +19,7 @@
 /* One rule of a book. It also stands for the same rule at the following attempts, up to the last. */
 struct pick {
 	uint32_t entry, index, last_attempt;
+	uint32_t part;
 };
 
 struct search {
@@ -50,7 +52,7 @@ static void pick_all(struct search *search, const struct ibmock_book *book)
 
 		for (uint32_t j = 0; j < ibmock_entry_rules(entry); j++) {
 			if (!j || !continues(entry, &search->picks[search->count - 1], j))
-				search->picks[search->count++] = (struct pick){ i, j, 0 };
+				search->picks[search->count++] = (struct pick){ i, j, 0, 0 };
 			if (entry->point_count)
 				search->picks[search->count - 1].last_attempt =
 					ibmock_entry_points(entry)[j].attempts;
@@ -60,8 +62,7 @@ static void pick_all(struct search *search, const struct ibmock_book *book)
 
 static bool in_candidate(const struct search *search, uint64_t candidate, size_t pick)
 {
-	return (pick * search->parts / search->count == candidate % search->parts) ==
-	       (candidate < search->parts);
+	return candidate == ALL || (search->picks[pick].part == candidate % search->parts) == (candidate < search->parts);
 }
 
 static bool is_exact_hold(const struct ibmock_rule *rule)
@@ -106,8 +107,7 @@ static int add_candidate(uint64_t candidate, struct ibmock_draft *rules, uint64_
 
 static int add_all(UNUSED uint64_t index, struct ibmock_draft *rules, uint64_t *seed, void *search)
 {
-	((struct search *)search)->parts = 1;
-	return add_candidate(0, rules, seed, search);
+	return add_candidate(ALL, rules, seed, search);
 }
 
 static bool fails_alike(UNUSED uint64_t index, const struct outcome *outcome, void *arg)
@@ -136,26 +136,70 @@ static void keep_candidate(struct search *search, uint64_t candidate)
 	search->count = kept;
 }
 
+enum step { KEPT_ONE_PART, DROPPED_ONE_PART, STUCK };
+
+static enum step try_parts(struct trials *trials, struct search *search, size_t parts)
+{
+	struct series series = { parts > 2 ? 2 * parts : 2, search->deadline_ns, false, add_candidate, fails_alike, search };
+	uint64_t candidate;
+
+	search->parts = parts;
+	if (parts < 2 || (candidate = trials_run(trials, &series)) == series.count)
+		return STUCK;
+	keep_candidate(search, candidate);
+	return candidate < parts ? KEPT_ONE_PART : DROPPED_ONE_PART;
+}
+
+/* One part for each action at each site. Returns how many there are. */
+static size_t divide_by_kind(struct search *search)
+{
+	uint32_t part_of[IBMOCK_ACTIONS][IBMOCK_AT_CREATE + 1] = { 0 }, parts = 0;
+
+	for (struct pick *pick = search->picks; pick < search->picks + search->count; pick++) {
+		const struct ibmock_entry *entry = &search->book->entry[pick->entry];
+		uint32_t *part = &part_of[entry->rule.action][entry->sites ? __builtin_ctz(entry->sites) : 0];
+
+		*part = *part ? *part : ++parts;
+		pick->part = *part - 1;
+	}
+	return parts;
+}
+
+static uint64_t seq_of(const struct ibmock_entry *entry, const struct pick *pick)
+{
+	return entry->point_count ? ibmock_entry_points(entry)[pick->index].seq : 0;
+}
+
+/* Faults that work together tend to be close in one QP's traffic, so those are to stay in one part. */
+static int compare_places(const void *left, const void *right, void *book)
+{
+	const struct pick *a = left, *b = right;
+	const struct ibmock_entry *x = &((struct ibmock_book *)book)->entry[a->entry];
+	const struct ibmock_entry *y = &((struct ibmock_book *)book)->entry[b->entry];
+
+	RETURN_IF_DIFFERENT(strcmp(x->rule.proc, y->rule.proc), 0);
+	RETURN_IF_DIFFERENT(rule_get(&x->rule, QPI), rule_get(&y->rule, QPI));
+	RETURN_IF_DIFFERENT(seq_of(x, a), seq_of(y, b));
+	RETURN_IF_DIFFERENT(a->entry, b->entry);
+	RETURN_IF_DIFFERENT(a->index, b->index);
+	return 0;
+}
+
 static void minimize(struct trials *trials, struct search *search)
 {
-	for (search->parts = 2; search->count > 1 && !trials->stop && now_ns() < search->deadline_ns;) {
-		size_t parts = search->parts = min_u64(search->parts, search->count);
-		struct series series = { parts > 2 ? 2 * parts : 2,
-					 search->deadline_ns,
-					 false,
-					 add_candidate,
-					 fails_alike,
-					 search };
-		uint64_t candidate = trials_run(trials, &series);
+	while (try_parts(trials, search, divide_by_kind(search)) != STUCK)
+		;
+	qsort_r(search->picks, search->count, sizeof(struct pick), compare_places, (void *)search->book);
+	for (size_t parts = 2; search->count > 1 && !trials->stop && now_ns() < search->deadline_ns;) {
+		enum step step;
 
-		if (candidate < series.count) {
-			keep_candidate(search, candidate);
-			search->parts = candidate < parts ? 2 : parts - 1;
-		} else if (parts < search->count) {
-			search->parts *= 2;
-		} else {
+		parts = min_u64(parts, search->count);
+		for (size_t i = 0; i < search->count; i++)
+			search->picks[i].part = i * parts / search->count;
+		step = try_parts(trials, search, parts);
+		if (step == STUCK && parts == search->count)
 			return;
-		}
+		parts = step == KEPT_ONE_PART ? 2 : step == DROPPED_ONE_PART ? parts - 1 : 2 * parts;
 	}
 }
 

@@ -182,12 +182,6 @@ int ibmock_draft_add_rate(struct ibmock_draft *draft, enum ibmock_action action,
 	return rate ? ibmock_draft_add(&rule, draft) : 0;
 }
 
-#define RETURN_IF_DIFFERENT(a, b)                  \
-	do {                                       \
-		if ((a) != (b))                    \
-			return (a) < (b) ? -1 : 1; \
-	} while (0)
-
 static int compare_points(const void *left, const void *right)
 {
 	const struct ibmock_point *a = left, *b = right;

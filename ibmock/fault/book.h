@@ -59,6 +59,13 @@ static inline uint64_t ibmock_mix(uint64_t x)
 	return x ^ x >> 31;
 }
 
+/* One step of a comparison for qsort(). */
+#define RETURN_IF_DIFFERENT(a, b)                  \
+	do {                                       \
+		if ((a) != (b))                    \
+			return (a) < (b) ? -1 : 1; \
+	} while (0)
+
 uint64_t ibmock_hash_text(const char *text);
 
 /* Makes an entry, and point if the rule has seq=, of one rule. Both lie in one block. */
