@@ -33,6 +33,9 @@ AM_CONDITIONAL([HAVE_CLI], [test "$enable_cli" = yes])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
+PKG_CHECK_MODULES([OFI], [libfabric], [have_ofi=yes], [have_ofi=no])
+AM_CONDITIONAL([HAVE_OFI], [test "$have_ofi" = yes])
+
 AC_ARG_WITH([ucx],
 	[AS_HELP_STRING([--with-ucx=PREFIX], [build perftest against the UCX in PREFIX; --without-ucx leaves it out])],
 	[], [with_ucx=check])

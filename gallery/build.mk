@@ -12,3 +12,9 @@ noinst_PROGRAMS += gallery/ucx_qpn_reuse
 gallery_ucx_qpn_reuse_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS)
 gallery_ucx_qpn_reuse_LDADD = $(UCX_LIBS)
 endif
+
+if HAVE_OFI
+noinst_PROGRAMS += gallery/rxm_reconnect
+gallery_rxm_reconnect_CPPFLAGS = $(AM_CPPFLAGS) $(OFI_CFLAGS)
+gallery_rxm_reconnect_LDADD = $(OFI_LIBS)
+endif

@@ -63,7 +63,7 @@ static int poll_side(struct side *side)
 	struct fi_cq_entry entry;
 	ssize_t result = fi_cq_read(side->cq, &entry, 1);
 
-	check(time(NULL) < deadline ? 0 : -FI_ETIMEDOUT);
+	check_result(time(NULL) < deadline ? 0 : -FI_ETIMEDOUT, "no progress");
 	if (result != -FI_EAVAIL)
 		return result > 0;
 	check(fi_cq_readerr(side->cq, &(struct fi_cq_err_entry){ 0 }, 0));

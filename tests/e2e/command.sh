@@ -24,7 +24,7 @@ help_and_version() {
 	says '^  -j, --jobs N '
 	exits 0 ibmock help rules
 	says '^  qpn-reuse$'
-	says ' ibv_reg_mr '
+	says ' ibv_reg_mr( |$)'
 	exits 2 ibmock
 	exits 2 ibmock hnut
 	says 'did you mean hunt'
@@ -195,9 +195,9 @@ replay_repeats_the_record() {
 
 arrival_names_count_in_the_job() {
 	local twice='ibv_devinfo -d mock0; ibv_devinfo -d mock0'
-	exits 255 ibmock run --record record --fault 'fail call=ibv_open_device proc=1' -- sh -c "$twice"
+	exits 1 ibmock run --record record --fault 'fail call=ibv_open_device proc=1' -- sh -c "$twice"
 	[[ $(rules_of record) == 'fail call=ibv_open_device proc=1 seq=0' ]]
-	exits 255 ibmock replay record --require-faults -- sh -c "$twice"
+	exits 1 ibmock replay record --require-faults -- sh -c "$twice"
 	says ' 1  fail call=ibv_open_device proc=1 seq=0$'
 }
 

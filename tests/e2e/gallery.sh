@@ -24,7 +24,7 @@ raises_no_alarm() {
 	says "nothing found in $seeds seeds"
 }
 
-# The outcome that the library's version calls for: older MAJOR.MINOR FIRST_FIXED.
+# older VERSION FIRST_FIXED
 older() {
 	[[ $(printf '%s\n' "$1" "$2" | sort -V | head -1) != "$2" ]]
 }
@@ -41,13 +41,13 @@ ucx_11092() {
 }
 
 libfabric_8858() {
-	local flap=(--require-faults --time-scale 0.001 --fault 'port-down after=10 for=200ms')
+	local error=(--require-faults --fault 'error status=RETRY_EXC_ERR nth=10')
 	exits 0 ibmock run -- rxm_reconnect
 	if older "$(sed -n 's/^libfabric //p' output)" 1.18; then
-		exits 1 ibmock run "${flap[@]}" -- rxm_reconnect
+		exits 1 ibmock run "${error[@]}" -- rxm_reconnect
 		says 'the connection stays dead'
 	else
-		exits 0 ibmock run "${flap[@]}" -- rxm_reconnect
+		exits 0 ibmock run "${error[@]}" -- rxm_reconnect
 	fi
 }
 
@@ -65,8 +65,6 @@ END
 
 if ! command -v ucx_qpn_reuse >/dev/null; then
 	skip "UCX pull request 11092" "built without UCX"
-elif [[ -n ${TEST_SANITIZERS:-} ]]; then
-	skip "UCX pull request 11092" "the program ends on an assertion inside UCX, which sanitizers report as theirs"
 else
 	check "UCX pull request 11092" ucx_11092
 	if [[ -n ${TEST_UCX_PREFIX:-} ]]; then

@@ -42,10 +42,10 @@ prints_a_line_that_works() {
 	exits 1 ibmock hunt "${flaky[@]}" --out 'my rules' --junit report.xml -- sh -c "echo \"\$0\"; $probe" "$odd"
 	says 'reproduced 20 of 20'
 	[[ $(grep -v '^#' 'my rules') == 'fail call=ibv_open_device proc=0 seq=0' ]]
-	exits 255 bash -c "$(grep -a '^ibmock replay' output)"
+	exits 1 bash -c "$(grep -a '^ibmock replay' output)"
 	grep -aqxF "$odd" output
 	[[ $(xpath 'string(//testsuite/@failures)') == 1 ]]
-	[[ $(xpath 'string(//failure/@message)') == 'exited with status 255' ]]
+	[[ $(xpath 'string(//failure/@message)') == 'exited with status 1' ]]
 	[[ $(xpath 'string(//system-out)') == *'it'\''s <b>&"$x" ??'* ]]
 }
 
@@ -69,7 +69,7 @@ match_picks_the_failure() {
 }
 
 hang_is_found_and_all_ends() {
-	local pid script='setsid sleep 600 & echo $! >>pids; exec "$@"'
+	local pid script='(setsid sleep 600 & echo $! >>pids); exec "$@"'
 	exits 1 ibmock hunt --fault 'delay proc=client seq=3 time=30m' --shrink 1ns --reruns 1 -- \
 		sh -c "$script" - "$gallery/early_reply" --fixed
 	says 'seed 1: the command hung, after 1 fault$'
