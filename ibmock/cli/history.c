@@ -35,13 +35,36 @@ static bool is_sound(const struct ibmock_event *event, unsigned int devices)
 	}
 }
 
+/* Adds the events that a quick request's flags stand for. */
+static void unfold(struct history *history, struct entry entry, uint64_t *number)
+{
+	const struct ibmock_event request = entry.event;
+
+	if (request.flags & IBMOCK_EVENT_ACKNOWLEDGED) {
+		entry.event.flow = IBMOCK_FLOW_ACK;
+		entry.event.psn = wire_psn(&request, wire_count(&request) - 1);
+		entry.event.imm = request.msn;
+		entry.number = ++*number;
+		history->entries[history->count++] = entry;
+	}
+	if (request.flags & IBMOCK_EVENT_COMPLETED) {
+		entry.event = (struct ibmock_event){ .time_ns = request.time_ns,
+						     .kind = IBMOCK_EVENT_COMPLETION,
+						     .device = request.device,
+						     .qpn = request.qpn,
+						     .wr_id = request.wr_id };
+		entry.number = ++*number;
+		history->entries[history->count++] = entry;
+	}
+}
+
 /* number is that of the first event, and becomes that of the one after the last. */
 static int add_events(struct history *history, struct ibmock_event *slots, size_t count, uint64_t *number)
 {
 	uint32_t source = history->source_count - 1;
 
-	if (history->count + count > history->room) {
-		size_t room = (history->count + count) * 2;
+	if (history->count + 3 * count > history->room) {
+		size_t room = (history->count + 3 * count) * 2;
 		struct entry *entries = reallocarray(history->entries, room, sizeof(*entries));
 
 		if (!entries)
@@ -65,6 +88,8 @@ static int add_events(struct history *history, struct ibmock_event *slots, size_
 				return ENOMEM;
 		}
 		history->entries[history->count++] = entry;
+		if (entry.event.kind == IBMOCK_EVENT_PACKETS)
+			unfold(history, entry, number);
 		at += text_slots;
 	}
 	return 0;

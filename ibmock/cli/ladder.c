@@ -161,7 +161,7 @@ static void draw_note(xmlTextWriterPtr out, const struct history *history, const
 	struct phrase label = entry_describe(entry);
 
 	if (entry->event.kind == IBMOCK_EVENT_PORT)
-		label = phrase("%s for %s", label.text, history->sources[entry->source].writer.name);
+		label = phrase("%s for process %s", label.text, history->sources[entry->source].writer.name);
 	if (strlen(label.text) > LONGEST_LABEL)
 		label = phrase("%s\u2026", make_printable(label.text, LONGEST_LABEL));
 	svg_text(out, entry->event.kind == IBMOCK_EVENT_FAULT ? "note warn mid" : "note bad mid", MIDDLE,

@@ -101,7 +101,10 @@ static void choose(struct selection *selection, const struct history *history, e
 static int compare_ladders(const void *left, const void *right)
 {
 	const struct ladder *a = left, *b = right;
+	int a_is_fault = incident_of(a->subject) == FAULT, b_is_fault = incident_of(b->subject) == FAULT;
 
+	if (a_is_fault != b_is_fault)
+		return a_is_fault - b_is_fault;
 	return (a->subject > b->subject) - (a->subject < b->subject);
 }
 
@@ -110,9 +113,8 @@ static void write_ladders(xmlTextWriterPtr out, const struct history *history,
 {
 	unsigned int opened = 0;
 
-	tag(out, "h2", NULL, "Faults and errors");
 	if (!selection->count)
-		tag(out, "p", "dim", "None.");
+		tag(out, "h2", NULL, "No faults or errors");
 	for (size_t kind = 0; kind < INCIDENTS; kind++)
 		if (selection->undrawn[kind])
 			tag(out, "p", "warn",
@@ -123,6 +125,8 @@ static void write_ladders(xmlTextWriterPtr out, const struct history *history,
 		const struct entry *subject = selection->ladders[i].subject;
 		enum incident kind = incident_of(subject);
 
+		if (!i || (kind == FAULT && incident_of(selection->ladders[i - 1].subject) != FAULT))
+			tag(out, "h2", NULL, kind == FAULT ? "Faults" : "Errors and port changes");
 		tag_open(out, "details", NULL);
 		tag_set(out, "id", "at-%zu", i + 1);
 		if ((kind != FAULT || selection->count <= OPEN_LADDERS) && opened++ < OPEN_LADDERS)
@@ -130,7 +134,7 @@ static void write_ladders(xmlTextWriterPtr out, const struct history *history,
 		tag_open(out, "summary", NULL);
 		tag(out, "b", NULL,
 		    phrase("%.6f s", (subject->event.time_ns - history->start_ns) / 1e9).text);
-		tag(out, "b", NULL, history->sources[subject->source].writer.name);
+		tag(out, "b", NULL, phrase("process %s", history->sources[subject->source].writer.name).text);
 		tag(out, "span", incidents[kind].class, entry_describe(subject).text);
 		tag_close(out);
 		ladder_draw(out, history, &selection->ladders[i]);
@@ -157,7 +161,7 @@ static int write_body(xmlTextWriterPtr out, const struct history *history, const
 
 	if (*omissions.text)
 		tag(out, "p", "warn",
-		    phrase("The diagrams have %s. The chart counts all traffic.", omissions.text).text);
+		    phrase("The chart counts all traffic, but the diagrams have %s.", omissions.text).text);
 	if (!history->source_count) {
 		tag(out, "p", "warn", "No process used the mock.");
 		return 0;

@@ -12,8 +12,9 @@
 #include "hca/hca.h"
 
 #define LEAST_LIMIT (1ULL << 20)
-#define DEFAULT_LIMIT (128ULL << 20)
+#define DEFAULT_LIMIT (64ULL << 20)
 #define MOST_LIMIT (16ULL << 30)
+#define CAPTURE_FACTOR 4 /* a capture may be so much larger than the log */
 #define MOST_FINDINGS_SHOWN 20
 
 static uint64_t limit_of(const struct tracing *tracing)
@@ -84,7 +85,7 @@ static int write_pcap(const struct tracing *tracing, const struct history *histo
 
 	if (!file)
 		return EIO;
-	err = pcapng_write(file, history, limit_of(tracing), &skipped);
+	err = pcapng_write(file, history, limit_of(tracing) * CAPTURE_FACTOR, &skipped);
 	if (skipped)
 		say("%s: left out: %s; --trace-limit makes more room", tracing->pcap,
 		    phrase_count(skipped, "packet").text);

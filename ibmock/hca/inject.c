@@ -241,15 +241,18 @@ static void count(const struct ibmock_scene *scene)
 		ibmock_count_fault(ibmock_home, scene->device);
 }
 
-void ibmock_inject_note(const struct ibmock_rule *exact, const struct ibmock_scene *scene)
+void ibmock_inject_note(const struct ibmock_entry *cause, const struct ibmock_rule *exact,
+			const struct ibmock_scene *scene)
 {
-	char text[IBMOCK_RULE_SIZE];
+	char text[2 * IBMOCK_RULE_SIZE + 16], *end;
 
 	count(scene);
 	ibmock_job_record(exact);
 	if (!ibmock_tap_on && ibmock_config.log < IBMOCK_LOG_DEBUG)
 		return;
-	ibmock_rule_print(text, exact);
+	end = ibmock_rule_print(text, exact);
+	if (!cause->point_count)
+		stpcpy(ibmock_rule_print(stpcpy(end, " (by rule: "), &cause->rule), ")");
 	ibmock_debug("fault: %s", text);
 	if (ibmock_tap_on)
 		ibmock_tap_fault(text, scene->device, scene->qp, scene->work, scene->run, scene->packet);
@@ -268,6 +271,6 @@ bool ibmock_inject_strikes(struct ibmock_judge *judge, struct ibmock_spot spot,
 	}
 	ibmock_rule_exact(&exact, &judge->entry->rule, ibmock_home->name,
 			  scene->qp ? scene->qp->shared->index : 0, spot, *value);
-	ibmock_inject_note(&exact, scene);
+	ibmock_inject_note(judge->entry, &exact, scene);
 	return true;
 }

@@ -70,7 +70,7 @@ static void note(struct occurrence *event, const struct ibmock_hca *hca)
 	event->struck = true;
 	atomic_fetch_add(&event->entry->fired, 1);
 	ibmock_schedule_exact(&exact, event->entry, event->number, ibmock_home->name);
-	ibmock_inject_note(&exact, &scene);
+	ibmock_inject_note(event->entry, &exact, &scene);
 }
 
 static bool can_strike(enum ibmock_effect effect, const struct ibmock_qp *qp)

@@ -37,7 +37,8 @@ struct ibmock_scene {
 bool ibmock_inject_strikes(struct ibmock_judge *judge, struct ibmock_spot spot,
 			   const struct ibmock_scene *scene, uint64_t *value);
 /* The same bookkeeping for a fault that no judge decides. */
-void ibmock_inject_note(const struct ibmock_rule *exact, const struct ibmock_scene *scene);
+void ibmock_inject_note(const struct ibmock_entry *cause, const struct ibmock_rule *exact,
+			const struct ibmock_scene *scene);
 
 /* inject_call.c */
 void ibmock_inject_calls_start(void);

@@ -54,7 +54,7 @@ void ibmock_misuse_start(bool on)
 
 static void report(unsigned int device, uint32_t qpn, const char *text)
 {
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_MISUSE, true, text);
+	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_MISUSE, text);
 
 	event->device = device;
 	event->qpn = qpn;

@@ -11,12 +11,6 @@
 
 bool ibmock_tap_on;
 
-/*
- * Reading the clock costs as much as the rest of an event. The acknowledgement and the completion of a
- * small request that went straight through take the time of its packets; this is its QP.
- */
-static THREAD_LOCAL const struct ibmock_qp *quick;
-
 void ibmock_tap_start(void)
 {
 	struct ibmock_writer writer = {
@@ -102,24 +96,29 @@ void ibmock_tap_packets(struct ibmock_qp *qp, const struct ibmock_work *work, co
 			enum ibmock_journey journey)
 {
 	bool request = run->flow == IBMOCK_FLOW_DATA;
-	bool is_quick = !qp->route.plan && !work->progress->wait && work->length <= QUICK_BYTES;
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_PACKETS, request || !is_quick, NULL);
+	bool quick = !work->progress->wait && journey == IBMOCK_ARRIVED && work->length <= QUICK_BYTES &&
+		     !work->op->answered;
+	struct ibmock_event *event;
 
-	quick = is_quick && journey == IBMOCK_ARRIVED && work->flags & IBV_SEND_SIGNALED ? qp : NULL;
+	if (quick && !request && ibmock_event_amend(qp->ibv.qp_num, IBMOCK_EVENT_ACKNOWLEDGED, NULL))
+		return;
+	event = ibmock_event_begin(IBMOCK_EVENT_PACKETS, NULL);
 	describe_flow(event, qp, work);
 	event->psn = psn_of(work, run->flow, run->first);
 	event->flow = run->flow;
 	event->outcome = journey;
 	event->flags = (run->attempt ? IBMOCK_EVENT_RESENT : 0) |
 		       (work->flags & IBV_SEND_SOLICITED ? IBMOCK_EVENT_SOLICITED : 0);
+	if (quick && request && !qp->route.plan && run->count == work->packets)
+		event->flags |= IBMOCK_EVENT_QUICK;
 	event->imm = request ? work->imm : work->index + 1;
 	event->key = work->op->remote ? work->rkey : work->qkey;
-	if (work->op->remote)
-		event->remote_addr = work->remote_addr;
+	event->remote_addr = work->op->remote ? work->remote_addr : work->wr_id;
 	if (work->op->kind != IBMOCK_OP_ATOMIC) {
 		event->first = run->first;
 		event->count = run->count;
 		event->length = work->length;
+		event->msn = work->index + 1;
 		if (work->op->answered)
 			describe_read(event, work->progress);
 	} else if (request) {
@@ -140,7 +139,7 @@ void ibmock_tap_packets(struct ibmock_qp *qp, const struct ibmock_work *work, co
 
 void ibmock_tap_nak(struct ibmock_qp *qp, const struct ibmock_work *work, uint32_t packet, uint8_t syndrome)
 {
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_NAK, true, NULL);
+	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_NAK, NULL);
 
 	describe_flow(event, qp, work);
 	event->flow = IBMOCK_FLOW_ACK;
@@ -153,12 +152,12 @@ void ibmock_tap_nak(struct ibmock_qp *qp, const struct ibmock_work *work, uint32
 void ibmock_tap_completion(const struct ibmock_cqe *cqe)
 {
 	bool error = cqe->wc.status != IBV_WC_SUCCESS && cqe->wc.status != IBV_WC_WR_FLUSH_ERR;
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_COMPLETION,
-							cqe->qp != quick || cqe->receive || cqe->wc.status,
-							error ? ibmock_reason() : NULL);
+	struct ibmock_event *event;
 
-	if (!cqe->receive)
-		quick = NULL;
+	if (!cqe->wc.status && cqe->wc.opcode == IBV_WC_SEND &&
+	    ibmock_event_amend(cqe->wc.qp_num, IBMOCK_EVENT_COMPLETED, &cqe->wc.wr_id))
+		return;
+	event = ibmock_event_begin(IBMOCK_EVENT_COMPLETION, error ? ibmock_reason() : NULL);
 	event->flags = cqe->receive ? IBMOCK_EVENT_RECEIVE : 0;
 	event->device = cqe->qp->hca->index;
 	event->transport = cqe->qp->transport;
@@ -176,7 +175,7 @@ void ibmock_tap_completion(const struct ibmock_cqe *cqe)
 
 void ibmock_tap_port(const struct ibmock_hca *hca)
 {
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_PORT, true, NULL);
+	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_PORT, NULL);
 
 	event->device = hca->index;
 	if (!hca->active)
@@ -189,7 +188,7 @@ void ibmock_tap_port(const struct ibmock_hca *hca)
 void ibmock_tap_fault(const char *rule, int device, struct ibmock_qp *qp, const struct ibmock_work *work,
 		      const struct ibmock_run *run, uint32_t packet)
 {
-	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_FAULT, true, rule);
+	struct ibmock_event *event = ibmock_event_begin(IBMOCK_EVENT_FAULT, rule);
 
 	event->device = device_byte(device);
 	if (qp)

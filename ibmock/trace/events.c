@@ -16,6 +16,10 @@
 #include "base/lock.h"
 #include "trace/log.h"
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 #define STEP_BLOCKS 64 /* the file grows by this many */
 #define STEP_BYTES (STEP_BLOCKS * sizeof(struct ibmock_block))
 
@@ -25,6 +29,7 @@ static struct {
 	struct ibmock_lock lock;
 	struct ibmock_events_head *head;
 	struct ibmock_block *current, *previous, *blocks;
+	struct ibmock_event *packets; /* the latest in the current block, or NULL */
 	struct ibmock_bin *bins;
 	struct ibmock_trace_job *job;
 	size_t mapped;
@@ -62,8 +67,11 @@ static bool grow(void)
 	grown = fd >= 0 && !reserve(fd, offset, STEP_BYTES);
 	if (fd >= 0)
 		close(fd);
-	if (grown)
+	if (grown) {
+		/* One call costs less than a fault on each page. */
+		madvise(end, STEP_BYTES, MADV_POPULATE_WRITE);
 		self.block_count += STEP_BLOCKS;
+	}
 	errno = saved;
 	return grown;
 }
@@ -116,6 +124,7 @@ static COLD void next_block(void)
 	atomic_store(&block->used, 0);
 	block->first = self.logged;
 	block->rank = self.next_rank;
+	self.packets = NULL;
 	self.previous = self.current;
 	self.current = block;
 }
@@ -132,7 +141,7 @@ static struct ibmock_event *find_room(enum ibmock_event_kind kind, uint32_t slot
 	return &self.current->slot[load_relaxed(&self.current->used)];
 }
 
-struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, bool read_clock, const char *text)
+struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, const char *text)
 {
 	struct ibmock_events_head *head = self.head;
 	struct ibmock_event *event;
@@ -141,10 +150,11 @@ struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, bool read_c
 	ibmock_lock(&self.lock);
 	event = find_room(kind, 1 + text_slots);
 	__builtin_prefetch(event + 8, 1);
+	head->latest_ns = now_ns();
 	if (unlikely(!head->origin_ns))
-		head->latest_ns = head->origin_ns = now_ns();
-	else if (read_clock)
-		head->latest_ns = now_ns();
+		head->origin_ns = head->latest_ns;
+	if (kind == IBMOCK_EVENT_PACKETS)
+		self.packets = event;
 	*event = (struct ibmock_event){ .time_ns = head->latest_ns, .kind = kind };
 	if (unlikely(text)) {
 		event->text_slots = text_slots;
@@ -168,6 +178,24 @@ void ibmock_event_commit(const struct ibmock_event *event, enum ibmock_rank rank
 	if (unlikely(rank))
 		atomic_fetch_add_explicit(&self.job->notable[rank], 1, memory_order_relaxed);
 	ibmock_unlock(&self.lock);
+}
+
+bool ibmock_event_amend(uint32_t qpn, enum ibmock_event_flag flag, const uint64_t *wr_id)
+{
+	struct ibmock_event *event;
+	bool fits;
+
+	ibmock_lock(&self.lock);
+	event = self.packets;
+	fits = event && event->qpn == qpn &&
+	       (event->flags & (IBMOCK_EVENT_QUICK | flag)) == IBMOCK_EVENT_QUICK &&
+	       (!wr_id || event->wr_id == *wr_id);
+	if (fits) {
+		event->flags |= flag;
+		self.logged++;
+	}
+	ibmock_unlock(&self.lock);
+	return fits;
 }
 
 struct ibmock_bin *ibmock_event_bin(unsigned int device)

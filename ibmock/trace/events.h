@@ -51,6 +51,13 @@ enum ibmock_event_flag {
 	IBMOCK_EVENT_SOLICITED = BIT(1),
 	IBMOCK_EVENT_RECEIVE = BIT(2),
 	IBMOCK_EVENT_ON_PACKET = BIT(3), /* a fault whose flow and PSN name a packet */
+	/*
+	 * Fresh pages cost more than the rest of tracing, so a small request that goes straight through
+	 * is one entry: these stand for the events that follow it, at the same time.
+	 */
+	IBMOCK_EVENT_QUICK = BIT(4),
+	IBMOCK_EVENT_ACKNOWLEDGED = BIT(5),
+	IBMOCK_EVENT_COMPLETED = BIT(6), /* of a send, which has wr_id in place of remote_addr */
 };
 
 enum ibmock_port_state {
@@ -82,6 +89,7 @@ struct ibmock_event {
 			union {
 				struct {
 					uint32_t first, count, length; /* the length is the message's */
+					uint32_t msn;		       /* of a quick request */
 				};
 				struct {
 					uint64_t compare_add, swap; /* in the answer, swap is the result */
@@ -185,14 +193,16 @@ static inline size_t ibmock_blocks_offset(unsigned int devices)
  */
 uint32_t ibmock_events_open(const char *job_dir, const struct ibmock_writer *writer);
 
-/*
- * Takes the log's lock, and gives an entry that is zero but for its kind, time and text. An event that is
- * part of the same step as the one before it can do without a new reading of the clock. text may be NULL.
+/* Takes the log's lock, and gives an entry that is zero but for its kind, time and text, which may be NULL.
  */
-struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, bool read_clock, const char *text);
+struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, const char *text);
 /* For use between begin and commit. */
 struct ibmock_bin *ibmock_event_bin(unsigned int device);
 void ibmock_event_commit(const struct ibmock_event *event, enum ibmock_rank rank);
+
+/* Adds one of those flags to the latest packets, if they are a quick request of this QP, and any with this
+ * id. */
+bool ibmock_event_amend(uint32_t qpn, enum ibmock_event_flag flag, const uint64_t *wr_id);
 
 /* The start of this process's log, once it has one. */
 struct ibmock_events_head *ibmock_events_head(void);
