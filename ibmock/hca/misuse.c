@@ -147,7 +147,7 @@ static void owe(struct ibmock_qp *qp, bool receive, int32_t change)
 	if (change > 0 && cq->owed > (uint32_t)cq->ibv.cqe && !cq->ignores_overrun && !cq->found_small) {
 		cq->found_small = true;
 		report_qp(qp, SMALL_CQ,
-			  "its %s CQ is too small: it has %d entries, and %u completions are outstanding",
+			  "its %s CQ is too small: its size is %d, and %u completions are outstanding",
 			  receive ? "receive" : "send", cq->ibv.cqe, cq->owed);
 	}
 }
@@ -160,14 +160,21 @@ static void drop(struct request *request)
 	free(request);
 }
 
-static bool overlap(const struct request *a, const struct request *b)
+static bool touches(const struct request *request, struct iovec range)
 {
-	for (const struct piece *x = a->pieces; x < a->pieces + a->count; x++)
-		for (const struct piece *y = b->pieces; y < b->pieces + b->count; y++)
-			if ((char *)x->range.iov_base < (char *)y->range.iov_base + y->range.iov_len &&
-			    (char *)y->range.iov_base < (char *)x->range.iov_base + x->range.iov_len)
-				return true;
+	for (const struct piece *piece = request->pieces; piece < request->pieces + request->count; piece++)
+		if ((char *)piece->range.iov_base < (char *)range.iov_base + range.iov_len &&
+		    (char *)range.iov_base < (char *)piece->range.iov_base + piece->range.iov_len)
+			return true;
 	return false;
+}
+
+/* The adapter is about to write there, which is not the program's doing. */
+static void settle_within(struct iovec range)
+{
+	list_for_each(request, &unsure, struct request, unsure)
+		if (!request->op->answered && touches(request, range))
+			settle(request);
 }
 
 static void find_pieces(struct request *request, const struct ibmock_work *work)
@@ -199,11 +206,8 @@ void ibmock_misuse_send(struct ibmock_qp *qp, const struct ibmock_work *work)
 				     .signaled = qp->signals_all || work->flags & IBV_SEND_SIGNALED };
 	list_init(&request->unsure);
 	find_pieces(request, work);
-	/* The QP reads an earlier request's buffer before it stores an answer there. */
-	if (work->op->answered)
-		list_for_each(earlier, requests_of(qp), struct request, link)
-			if (!earlier->op->answered && overlap(earlier, request))
-				settle(earlier);
+	for (unsigned int i = 0; work->op->answered && i < request->count; i++)
+		settle_within(request->pieces[i].range);
 	if (request->count && digest(request, &request->digest))
 		list_append(&unsure, &request->unsure);
 	else if (request->count)
@@ -226,17 +230,20 @@ void ibmock_misuse_receives(struct ibmock_qp *qp)
 
 bool ibmock_misuse_may_land(struct ibmock_qp *qp, uint64_t wr_id, const struct iovec *ranges, int count)
 {
-	for (int i = 0; i < count; i++) {
-		if (ibmock_memory_accessible(ranges[i].iov_base, ranges[i].iov_len, true))
-			continue;
-		ibmock_lock(&lock);
-		report_qp(qp, UNMAPPED,
-			  "the buffer of receive %#lx (at %p) was unmapped before its completion was polled",
-			  wr_id, ranges[i].iov_base);
-		ibmock_unlock(&lock);
-		return false;
+	bool mapped = true;
+
+	ibmock_lock(&lock);
+	for (int i = 0; i < count && mapped; i++) {
+		settle_within(ranges[i]);
+		mapped = ibmock_memory_accessible(ranges[i].iov_base, ranges[i].iov_len, true);
+		if (!mapped)
+			report_qp(
+				qp, UNMAPPED,
+				"the buffer of receive %#lx (at %p) was unmapped before its completion was polled",
+				wr_id, ranges[i].iov_base);
 	}
-	return true;
+	ibmock_unlock(&lock);
+	return mapped;
 }
 
 static struct request *completed_by(const struct ibmock_cqe *cqe)
@@ -280,24 +287,22 @@ void ibmock_misuse_polled(const struct ibmock_cqe *cqe)
 	ibmock_unlock(&lock);
 }
 
-/* An error flushes unsignaled requests too. */
-static void check_room(struct ibmock_qp *qp, struct ibmock_cq *cq)
+/* An error flushes unsignaled requests too. A queue that shares its CQ may never be used, so each counts
+ * alone. */
+static void check_room(struct ibmock_qp *qp, struct ibmock_cq *cq, const char *queue, uint32_t depth)
 {
-	uint32_t sends = cq == qp->send_cq ? qp->attr.cap.max_send_wr : 0;
-	uint32_t receives = cq == qp->recv_cq ? qp->rq->max_wr : 0;
-
-	if (sends + receives <= (uint32_t)cq->ibv.cqe || cq->ignores_overrun || cq->found_small)
+	if (depth <= (uint32_t)cq->ibv.cqe || cq->ignores_overrun || cq->found_small)
 		return;
 	cq->found_small = true;
-	report_qp(qp, SMALL_CQ, "its CQ is too small: it has %d entries, for %u sends and %u receives",
-		  cq->ibv.cqe, sends, receives);
+	report_qp(qp, SMALL_CQ, "its %s CQ is too small: its size is %d, and that of the queue %u", queue,
+		  cq->ibv.cqe, depth);
 }
 
 void ibmock_misuse_ready(struct ibmock_qp *qp)
 {
 	ibmock_lock(&lock);
-	check_room(qp, qp->send_cq);
-	check_room(qp, qp->recv_cq);
+	check_room(qp, qp->send_cq, "send", qp->attr.cap.max_send_wr);
+	check_room(qp, qp->recv_cq, "receive", qp->rq->max_wr);
 	ibmock_unlock(&lock);
 }
 
