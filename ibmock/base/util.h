@@ -13,6 +13,9 @@
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 #define COLD __attribute__((cold, noinline))
 #define HOT static inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
+/* For a variable that the data path reads, so that the compiler reaches it directly. */
+#define NEARBY __attribute__((visibility("hidden")))
 #define UNUSED __attribute__((unused))
 #define OWN_LINE _Alignas(64)
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))

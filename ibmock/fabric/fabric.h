@@ -7,8 +7,8 @@
 
 /* Functions here that fail return an errno value and leave ibmock_reason(). */
 
-extern struct ibmock_fabric *ibmock_fabric; /* NULL until attached */
-extern char ibmock_fabric_path[256];	    /* absolute */
+extern NEARBY struct ibmock_fabric *ibmock_fabric; /* NULL until attached */
+extern char ibmock_fabric_path[256];		   /* absolute */
 
 /* dir.c: makes and checks DIR/UID, and gives its absolute path. Needs ibmock_config. */
 int ibmock_dir_prepare(char path[200]);

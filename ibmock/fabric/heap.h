@@ -5,7 +5,7 @@
 
 #include "fabric/layout.h"
 
-extern struct ibmock_home *ibmock_home; /* NULL unless this process is a member */
+extern NEARBY struct ibmock_home *ibmock_home; /* NULL unless this process is a member */
 
 int ibmock_heap_create(uint32_t id);
 /* Maps any member's heap; NULL with errno set. */

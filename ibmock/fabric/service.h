@@ -12,7 +12,7 @@
 #include "fabric/peer.h"
 
 /* Counts forks, so that a child can tell its parent's objects from its own. */
-extern uint32_t ibmock_generation;
+extern NEARBY uint32_t ibmock_generation;
 
 /* The process-wide, recursive lock of the control path. Timers and notice handlers run under it. */
 void ibmock_control_lock(void);

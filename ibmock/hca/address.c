@@ -34,6 +34,7 @@ static int check_global(const struct ibmock_hca *hca, const struct ibv_global_ro
 int ibmock_address_init(struct ibmock_address *address, struct ibmock_hca *hca,
 			const struct ibv_ah_attr *attr, const char *call)
 {
+	static uint64_t last_serial;
 	int err;
 
 	if (attr->port_num != 1)
@@ -44,7 +45,8 @@ int ibmock_address_init(struct ibmock_address *address, struct ibmock_hca *hca,
 				     hca->ibv.name, ibmock_kind_name(hca->shared->kind));
 	err = attr->is_global ? check_global(hca, &attr->grh, call) : 0;
 	if (!err)
-		*address = (struct ibmock_address){ *attr, ibmock_device_resolve(hca->index, attr) };
+		*address = (struct ibmock_address){ *attr, ++last_serial,
+						    ibmock_device_resolve(hca->index, attr) };
 	return err;
 }
 

@@ -141,20 +141,6 @@ static enum ibmock_wait arrive_unbound(struct ibmock_guest *guest, struct ibmock
 	return likely(credited) ? IBMOCK_WAIT_NONE : no_receive(guest, rq);
 }
 
-static void note_unlanded(struct ibmock_guest *guest, const struct ibmock_claim *claim,
-			  const struct iovec *to, int count)
-{
-	struct ibmock_unlanded *unlanded = &guest->qp->unlanded;
-
-	for (int i = 0; i < count; i++) {
-		uint64_t start = (uintptr_t)to[i].iov_base;
-
-		unlanded->low = unlanded->high ? min_u64(unlanded->low, start) : start;
-		unlanded->high = max_u64(unlanded->high, start + to[i].iov_len);
-	}
-	unlanded->position = claim->position + 1;
-}
-
 bool ibmock_guest_overlaps(struct ibmock_guest *guest, const struct iovec *remote, unsigned int count)
 {
 	struct ibmock_unlanded *unlanded = &guest->qp->unlanded;
@@ -201,7 +187,7 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 	if (arrival->size && !self) {
 		claimed = ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), arrival->size, &claim);
 		if (claimed && ibmock_connected(guest->qp->transport))
-			note_unlanded(guest, &claim, to, count);
+			ibmock_unlanded_add(&guest->qp->unlanded, &claim, to, count);
 		else if (!claimed && guest->qp->transport == IBMOCK_UD)
 			return IBMOCK_WAIT_BUSY;
 		else if (!claimed)
@@ -265,6 +251,7 @@ static enum ibmock_wait arrive_bound(struct ibmock_guest *guest, struct ibmock_s
 			memcpy(qp->taken, offer,
 			       offsetof(struct ibmock_offer, sge) + offer->count * sizeof(*offer->sge));
 		qp->taken_from = guest->tag;
+		qp->express.epoch = 0;
 		return wait;
 	}
 	qp->taken_from = 0;
@@ -277,8 +264,12 @@ enum ibmock_wait ibmock_guest_arrive(struct ibmock_guest *guest, const struct io
 {
 	struct ibmock_shared_rq *rq = ibmock_at(guest->host, guest->target->rq);
 	struct message message;
+	enum ibmock_wait wait;
 
 	describe(guest, &message, range);
-	return load_relaxed(&rq->cells) ? arrive_bound(guest, rq, &message, range)
+	wait = load_relaxed(&rq->cells) ? arrive_bound(guest, rq, &message, range)
 					: arrive_unbound(guest, rq, &message, range);
+	if (!wait && !guest->delivery->error)
+		ibmock_express_note(guest, &message.arrival);
+	return wait;
 }

@@ -13,3 +13,4 @@ ibmock_libcore_a_SOURCES += ibmock/hca/srq.c ibmock/hca/tables.c ibmock/hca/tabl
 ibmock_libcore_a_SOURCES += ibmock/hca/visitor.h
 ibmock_libcore_a_SOURCES += ibmock/hca/fate.c ibmock/hca/retry.c ibmock/hca/try.h
 ibmock_libcore_a_SOURCES += ibmock/hca/misuse.c ibmock/hca/misuse.h
+ibmock_libcore_a_SOURCES += ibmock/hca/complete.h ibmock/hca/express.c

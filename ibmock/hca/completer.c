@@ -12,17 +12,12 @@
 
 static THREAD_LOCAL unsigned int empty_polls;
 
-static struct ibmock_cqe *entry_at(const struct ibmock_cq *cq, uint32_t place)
-{
-	place += cq->first;
-	return &cq->ring[place > cq->capacity ? place - cq->capacity - 1 : place];
-}
-
 void ibmock_cq_fail(struct ibmock_cq *cq)
 {
 	if (cq->failed)
 		return;
 	cq->failed = true;
+	cq->plain_below = 0;
 	store_relaxed(&cq->unusual, true);
 	ibmock_events_raise(
 		&to_context(cq->ibv.context)->events,
@@ -32,21 +27,14 @@ void ibmock_cq_fail(struct ibmock_cq *cq)
 }
 
 /* The work request's entry in its queue is free once the program has seen the completion. */
-static void retire(const struct ibmock_cqe *cqe)
+HOT void retire(const struct ibmock_cqe *cqe)
 {
-	struct ibmock_qp *qp = cqe->qp;
-
-	if (!cqe->receive) {
-		store_release(&qp->shared->sends_polled,
-			      load_relaxed(&qp->shared->sends_polled) + cqe->frees);
-		return;
-	}
-	store_release(&ibmock_recv_at(qp->rq, cqe->frees)->state, IBMOCK_RECV_FREE);
-	if (!qp->rq->is_srq)
-		add_relaxed(&qp->rq->shared->completed, 1);
+	if (cqe->recv)
+		store_release(&cqe->recv->state, IBMOCK_RECV_FREE);
+	store_release(cqe->polled, load_relaxed(cqe->polled) + cqe->frees);
 }
 
-static void drop_first(struct ibmock_cq *cq)
+HOT void drop_first(struct ibmock_cq *cq)
 {
 	uint32_t count = load_relaxed(&cq->count) - 1;
 
@@ -97,20 +85,18 @@ void ibmock_cq_append(struct ibmock_cq *cq, const struct ibmock_cqe *cqe)
 	make_visible(cq, last);
 }
 
-struct ibmock_cqe *ibmock_cq_begin(struct ibmock_cq *cq)
+void ibmock_cq_commit_with_care(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold)
 {
-	return entry_at(cq, load_relaxed(&cq->count));
-}
-
-void ibmock_cq_commit(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold)
-{
-	if (unlikely(cq->shared->timestamps) && !cqe->time_ns)
+	if (cq->shared->timestamps && !cqe->time_ns)
 		cqe->time_ns = now_ns();
-	if (unlikely((hold && hold->delay_us) || !list_empty(&cq->held)) && ibmock_held_keep(cq, cqe, hold))
-		return;
-	make_visible(cq, cqe);
-	if (unlikely(cq->appended >= cq->release_at))
-		ibmock_held_release(cq, NULL);
+	if (!((hold && hold->delay_us) || !list_empty(&cq->held)) || !ibmock_held_keep(cq, cqe, hold)) {
+		make_visible(cq, cqe);
+		if (cq->appended >= cq->release_at)
+			ibmock_held_release(cq, NULL);
+	}
+	cq->plain_below = cq->failed || cq->shared->timestamps || ibmock_tap_on || !list_empty(&cq->held)
+				  ? 0
+				  : cq->capacity;
 }
 
 void ibmock_cqe_fail(struct ibmock_cqe *cqe, enum ibv_wc_status status, unsigned int error)
@@ -136,7 +122,7 @@ void ibmock_cq_absorb_carefully(struct ibmock_cq *cq)
 	cq->careful = false;
 }
 
-static int idle(void)
+NOINLINE static int idle(void)
 {
 	if (unlikely(load_relaxed(&ibmock_timers_due_ns) != NEVER))
 		ibmock_timers_run();
@@ -146,16 +132,13 @@ static int idle(void)
 }
 
 /* Takes completions into wc, or without it one into cq->current. */
-HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
+HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
 {
 	int taken = 0;
 
-	if (ibmock_inherited(&cq->owned))
-		return -ibmock_refuse_inherited("ibv_poll_cq");
-	if (!load_relaxed(&cq->count) && !ibmock_inbox_ready(cq))
-		return idle();
 	ibmock_lock(&cq->lock);
-	ibmock_cq_absorb(cq);
+	if (arrivals)
+		ibmock_inbox_drain(cq);
 	for (; taken < most && load_relaxed(&cq->count); taken++) {
 		if (wc)
 			wc[taken] = cq->ring[cq->first].wc;
@@ -176,14 +159,19 @@ HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 	return taken;
 }
 
-int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
+NOINLINE static int take_into(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
 {
-	return take(cq, wc ? most : 0, wc);
+	return wc ? take(cq, most, wc, arrivals) : take(cq, most, NULL, arrivals);
 }
 
-int ibmock_cq_poll_current(struct ibmock_cq *cq)
+int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 {
-	return take(cq, 1, NULL);
+	bool arrivals;
+
+	if (ibmock_inherited(&cq->owned))
+		return -ibmock_refuse_inherited("ibv_poll_cq");
+	arrivals = ibmock_inbox_ready(cq);
+	return arrivals || load_relaxed(&cq->count) ? take_into(cq, most, wc, arrivals) : idle();
 }
 
 void ibmock_cq_arm(struct ibmock_cq *cq, bool solicited_only)
@@ -211,12 +199,12 @@ void ibmock_cq_purge(struct ibmock_cq *cq, struct ibmock_qp *qp)
 		}
 	}
 	for (uint32_t place = 0; place < load_relaxed(&cq->count); place++) {
-		const struct ibmock_cqe *cqe = entry_at(cq, place);
+		const struct ibmock_cqe *cqe = ibmock_cq_entry(cq, place);
 
 		if (cqe->qp == qp)
 			retire(cqe);
 		else
-			*entry_at(cq, kept++) = *cqe;
+			*ibmock_cq_entry(cq, kept++) = *cqe;
 	}
 	store_relaxed(&cq->count, kept);
 	ibmock_unlock(&cq->lock);

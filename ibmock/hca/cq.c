@@ -163,6 +163,7 @@ static int resize(struct ibmock_cq *cq, uint32_t entries, struct ibmock_cqe **ri
 	*ring = old;
 	cq->first = 0;
 	cq->capacity = entries;
+	cq->plain_below = 0;
 	cq->ibv.cqe = (int)entries;
 	return 0;
 }

@@ -9,6 +9,7 @@
 #include "hca/hca.h"
 
 struct ibmock_qp;
+struct ibmock_recv;
 
 struct ibmock_channel {
 	struct ibv_comp_channel ibv;
@@ -20,7 +21,9 @@ struct ibmock_cqe {
 	struct ibv_wc wc;
 	struct ibmock_qp *qp;
 	uint64_t time_ns;
-	uint32_t frees; /* the receive's id, or how many entries of the send queue */
+	struct ibmock_recv *recv; /* that it frees */
+	_Atomic uint32_t *polled; /* counts the free entries of its work queue */
+	uint32_t frees;
 	bool receive, solicited;
 };
 
@@ -42,6 +45,8 @@ struct ibmock_cq {
 	struct ibmock_lock lock;
 	struct ibmock_cqe *ring;
 	uint32_t first, capacity;
+	uint32_t plain_below;	    /* with fewer entries than this, one more needs no special care */
+	_Atomic uint32_t unwatched; /* where the entries of an SRQ are counted */
 	struct ibmock_inbox *inbox; /* NULL until a QP receives through it */
 	uint64_t head;		    /* this process's copy of the inbox's */
 	struct list retired;
@@ -81,17 +86,36 @@ int ibmock_cq_open_inbox(struct ibmock_cq *cq);
 void ibmock_cqs_land(void);
 void ibmock_cqs_forget(void);
 
-/* completer.c: the data path. These take the CQ's lock. */
+/* completer.c: the data path. These take the CQ's lock. Without wc, a poll fills cq->current. */
 int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc);
-/* Polls one completion into cq->current; 1, 0 or a negative errno value. */
-int ibmock_cq_poll_current(struct ibmock_cq *cq);
 void ibmock_cq_arm(struct ibmock_cq *cq, bool solicited_only);
 /* Removes the completions of a QP that is reset or destroyed. */
 void ibmock_cq_purge(struct ibmock_cq *cq, struct ibmock_qp *qp);
 
+void ibmock_cq_commit_with_care(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold);
+
+HOT struct ibmock_cqe *ibmock_cq_entry(const struct ibmock_cq *cq, uint32_t place)
+{
+	place += cq->first;
+	return &cq->ring[place > cq->capacity ? place - cq->capacity - 1 : place];
+}
+
 /* These need the CQ's lock. An entry is filled in between the first two. hold may be NULL. */
-struct ibmock_cqe *ibmock_cq_begin(struct ibmock_cq *cq);
-void ibmock_cq_commit(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold);
+HOT struct ibmock_cqe *ibmock_cq_begin(struct ibmock_cq *cq)
+{
+	return ibmock_cq_entry(cq, load_relaxed(&cq->count));
+}
+
+HOT void ibmock_cq_commit(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold)
+{
+	uint32_t count = load_relaxed(&cq->count);
+
+	if (likely(count < cq->plain_below && !load_relaxed(&cq->shared->armed) && !(hold && hold->delay_us)))
+		store_relaxed(&cq->count, count + 1);
+	else
+		ibmock_cq_commit_with_care(cq, cqe, hold);
+}
+
 /* Fills the fields that an error completion leaves undefined with poison. */
 void ibmock_cqe_fail(struct ibmock_cqe *cqe, enum ibv_wc_status status, unsigned int error);
 /* Raises CQ_ERR, and has each QP that uses the CQ fail. */
@@ -120,13 +144,13 @@ int ibmock_inbox_replace(struct ibmock_cq *cq, uint32_t entries);
 void ibmock_inbox_free(struct ibmock_cq *cq);
 void ibmock_inbox_drain(struct ibmock_cq *cq);
 
-static inline bool ibmock_inbox_ready(const struct ibmock_cq *cq)
+HOT bool ibmock_inbox_ready(const struct ibmock_cq *cq)
 {
 	return load_acquire(&load_relaxed(&cq->next_slot)->sequence) == load_relaxed(&cq->next_sequence) ||
 	       unlikely(load_relaxed(load_relaxed(&cq->gap)) || load_relaxed(&cq->unusual));
 }
 
-static inline void ibmock_cq_absorb(struct ibmock_cq *cq)
+HOT void ibmock_cq_absorb(struct ibmock_cq *cq)
 {
 	if (ibmock_inbox_ready(cq))
 		ibmock_inbox_drain(cq);

@@ -62,6 +62,13 @@ struct ibmock_owned {
 	_Atomic uint32_t events; /* asynchronous events that the program has read and not acknowledged */
 };
 
+/* The region that a queue last used. Zeroed, it allows nothing. */
+struct ibmock_key_memo {
+	uint64_t key; /* home->key_changes << 32 | the key */
+	uint64_t iova, length;
+	char *start;
+};
+
 struct ibmock_pd {
 	struct ibv_pd ibv;
 	struct ibmock_owned owned;
@@ -78,7 +85,8 @@ struct ibmock_td {
 /* Where packets go. A work request keeps a copy, so the handle may be destroyed under it. */
 struct ibmock_address {
 	struct ibv_ah_attr attr;
-	int device; /* what ibmock_device_resolve() said */
+	uint64_t serial; /* of a handle; no other has had it */
+	int device;	 /* what ibmock_device_resolve() said */
 };
 
 struct ibmock_ah {

@@ -69,14 +69,19 @@ bool ibmock_inject_cm(struct ibmock_peer *peer, unsigned int from, unsigned int 
 bool ibmock_inject_qpn_reuse(struct ibmock_hca *hca);
 
 /* The fabric's epoch when no rule could fail a call in this process; else any other value. */
-extern _Atomic uint32_t ibmock_inject_calm_epoch;
+extern NEARBY _Atomic uint32_t ibmock_inject_calm_epoch;
 int ibmock_inject_call_slow(const char *call, int device);
+
+HOT bool ibmock_inject_calm(void)
+{
+	return likely(load_relaxed(&ibmock_inject_calm_epoch) == load_relaxed(&ibmock_fabric->epoch));
+}
 
 /* The errno value with which this call, such as "ibv_reg_mr", fails now, or 0. device may be
  * IBMOCK_NO_DEVICE. */
 static inline int ibmock_inject_call(const char *call, int device)
 {
-	if (likely(load_relaxed(&ibmock_inject_calm_epoch) == load_relaxed(&ibmock_fabric->epoch)))
+	if (ibmock_inject_calm())
 		return 0;
 	return ibmock_inject_call_slow(call, device);
 }

@@ -100,8 +100,10 @@ void ibmock_key_kill(struct ibmock_key *entry)
 {
 	uint32_t key = atomic_exchange(&entry->key, 0);
 
-	if (key)
-		ibmock_visits_revoke_key(key);
+	if (!key)
+		return;
+	atomic_fetch_add(&ibmock_home->key_changes, 1);
+	ibmock_visits_revoke_key(key);
 }
 
 void ibmock_keys_forget(void)
@@ -109,6 +111,22 @@ void ibmock_keys_forget(void)
 	for (uint32_t chunk = 0; chunk < IBMOCK_KEY_CHUNKS; chunk++)
 		free(keys.chunks[chunk]);
 	keys = (struct keys){ 0 };
+}
+
+bool ibmock_key_remember(struct ibmock_key_memo *memo, const struct ibmock_home *home, uint32_t key,
+			 uint32_t pd, uint32_t access)
+{
+	const struct ibmock_key *entry = ibmock_key_entry(home, key);
+	uint32_t changes = atomic_load(&home->key_changes);
+	struct ibv_sge start = { entry ? load_acquire(&entry->iova) : 0, 0, key };
+	uint64_t length = entry ? load_acquire(&entry->length) : 0;
+	struct iovec found;
+
+	if (!ibmock_key_allows(home, &start, (struct ibmock_use){ .pd = pd, .access = access }, &found) ||
+	    length != load_acquire(&entry->length))
+		return false;
+	*memo = (struct ibmock_key_memo){ (uint64_t)changes << 32 | key, start.addr, length, found.iov_base };
+	return true;
 }
 
 static const char *right_name(uint32_t access)

@@ -6,7 +6,7 @@
 #include "hca/qp.h"
 
 /* The calls below, but for the first, are made only while this is set. */
-extern bool ibmock_misuse_on;
+extern NEARBY bool ibmock_misuse_on;
 
 void ibmock_misuse_start(bool on);
 

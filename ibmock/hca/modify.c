@@ -151,6 +151,7 @@ static int check_values(const struct ibmock_qp *qp, const struct ibv_qp_attr *at
 /* Shows senders what they check. */
 static void publish(struct ibmock_qp *qp)
 {
+	static uint32_t last_version;
 	struct ibmock_shared_qp *shared = qp->shared;
 	const struct ibv_qp_attr *attr = &qp->attr;
 
@@ -162,6 +163,8 @@ static void publish(struct ibmock_qp *qp)
 	store_relaxed(&shared->max_dest_rd_atomic, attr->max_dest_rd_atomic);
 	store_relaxed(&shared->min_rnr_timer, attr->min_rnr_timer);
 	store_relaxed(&shared->pkey, ibmock_pkeys[attr->pkey_index]);
+	store_release(&shared->version, ++last_version);
+	qp->express.epoch = 0;
 }
 
 void ibmock_qp_defaults(struct ibmock_qp *qp)

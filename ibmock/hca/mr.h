@@ -59,8 +59,8 @@ static inline struct ibmock_key *ibmock_key_entry(const struct ibmock_home *home
 }
 
 /* Checks a range, whose lkey field holds either kind of key, and finds it in home's address space. */
-HOT bool ibmock_key_resolve(const struct ibmock_home *home, const struct ibv_sge *range,
-			    struct ibmock_use use, struct iovec *found)
+HOT bool ibmock_key_allows(const struct ibmock_home *home, const struct ibv_sge *range, struct ibmock_use use,
+			   struct iovec *found)
 {
 	const struct ibmock_key *entry = ibmock_key_entry(home, range->lkey);
 
@@ -79,8 +79,34 @@ HOT bool ibmock_key_resolve(const struct ibmock_home *home, const struct ibv_sge
 			   load_relaxed(&entry->key) == range->lkey && range->lkey))
 			return true;
 	}
+	return false;
+}
+
+/* The same, and leaves a reason if it fails. */
+HOT bool ibmock_key_resolve(const struct ibmock_home *home, const struct ibv_sge *range,
+			    struct ibmock_use use, struct iovec *found)
+{
+	if (likely(ibmock_key_allows(home, range, use, found)))
+		return true;
 	ibmock_key_explain(home, range->lkey, range->addr, range->length, use.pd, use.qpn, use.access);
 	return false;
+}
+
+bool ibmock_key_remember(struct ibmock_key_memo *memo, const struct ibmock_home *home, uint32_t key,
+			 uint32_t pd, uint32_t access);
+
+/* Where the first length bytes of an entry are, or NULL. A memo serves one home, PD and kind of local access.
+ */
+HOT char *ibmock_key_recall(struct ibmock_key_memo *memo, const struct ibmock_home *home,
+			    const struct ibv_sge *sge, uint32_t length, uint32_t pd, uint32_t access)
+{
+	uint64_t offset;
+
+	if (unlikely(memo->key != ((uint64_t)atomic_load(&home->key_changes) << 32 | sge->lkey)) &&
+	    !ibmock_key_remember(memo, home, sge->lkey, pd, access))
+		return NULL;
+	offset = sge->addr - memo->iova;
+	return likely(offset < memo->length && length <= memo->length - offset) ? memo->start + offset : NULL;
 }
 
 /* Resolves the entries that hold a list's first size bytes, which it must have. Returns how many, or -1. */

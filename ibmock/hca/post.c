@@ -12,11 +12,16 @@
 #define refuse(err, format, ...) \
 	ibmock_refuse(err, "ibv_post_send: QP %u: " format, qp->ibv.qp_num, ##__VA_ARGS__)
 
+HOT const typeof(((struct ibv_send_wr *)NULL)->wr.ud) *destination(const struct ibv_send_wr *wr,
+								   enum ibmock_interface interface)
+{
+	return interface == IBMOCK_BY_WR ? &((const struct ibmock_full_wr *)wr)->ud : &wr->wr.ud;
+}
+
 HOT int read_target(const struct ibmock_qp *qp, const struct ibv_send_wr *wr, struct ibmock_work *work,
 		    enum ibmock_interface interface)
 {
-	const typeof(wr->wr.ud) *ud =
-		interface == IBMOCK_BY_WR ? &((const struct ibmock_full_wr *)wr)->ud : &wr->wr.ud;
+	const typeof(wr->wr.ud) *ud = destination(wr, interface);
 
 	if (ibmock_connected(qp->transport)) {
 		work->address = &qp->address;
@@ -138,7 +143,7 @@ HOT int check_room(const struct ibmock_qp *qp, uint32_t count)
 	return 0;
 }
 
-static int check_batch(const struct ibmock_qp *qp, const struct ibv_send_wr *wr)
+NOINLINE static int check_batch(const struct ibmock_qp *qp, const struct ibv_send_wr *wr)
 {
 	struct ibmock_work work;
 	uint32_t count = 0;
@@ -147,6 +152,24 @@ static int check_batch(const struct ibmock_qp *qp, const struct ibv_send_wr *wr)
 	for (; wr && !err; wr = wr->next, count++)
 		err = read_request(qp, wr, &work, IBMOCK_BY_WR);
 	return err ? err : check_room(qp, count);
+}
+
+NOINLINE static int post_one(struct ibmock_qp *qp, const struct ibv_send_wr *wr,
+			     enum ibmock_interface interface)
+{
+	struct ibmock_progress progress;
+	struct ibmock_work work;
+	int err = read_request(qp, wr, &work, interface);
+
+	if (unlikely(err || (err = check_room(qp, 1))))
+		return err;
+	zero_quickly(&progress, sizeof(progress));
+	work.progress = &progress;
+	add_relaxed(&qp->shared->sends_posted, 1);
+	if (unlikely(ibmock_misuse_on))
+		ibmock_misuse_send(qp, &work);
+	ibmock_queue_submit(qp, &work);
+	return 0;
 }
 
 int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad,
@@ -161,21 +184,10 @@ int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_se
 	ibmock_lock(&qp->lock);
 	if (interface == IBMOCK_BY_WR && wr && wr->next)
 		err = check_batch(qp, wr);
-	while (wr && likely(!err)) {
-		struct ibmock_progress progress;
-		struct ibmock_work work;
-
-		err = read_request(qp, wr, &work, interface);
-		if (unlikely(err || (err = check_room(qp, 1))))
-			break;
-		zero_quickly(&progress, sizeof(progress));
-		work.progress = &progress;
-		add_relaxed(&qp->shared->sends_posted, 1);
-		if (unlikely(ibmock_misuse_on))
-			ibmock_misuse_send(qp, &work);
-		ibmock_queue_submit(qp, &work);
+	while (wr && likely(!err) &&
+	       (ibmock_express_send(qp, wr, destination(wr, interface)) ||
+		!(err = post_one(qp, wr, interface))))
 		wr = wr->next;
-	}
 	ibmock_unlock(&qp->lock);
 	if (unlikely(err))
 		*bad = wr;

@@ -99,6 +99,26 @@ struct ibmock_unlanded {
 	uint32_t position;  /* after the last, in the inbox */
 };
 
+/* What the last send found at the other end of the route; see express.c. */
+struct ibmock_express {
+	uint32_t epoch; /* of the fabric; 0 if there is no note */
+	enum ibv_wr_opcode opcode;
+	uint32_t needed_flags, most_pieces, longest;
+	uint32_t qkey;
+	uint64_t address;
+	uint32_t version, state; /* of the target */
+	bool bound;		 /* the sender takes the receive */
+	uint32_t headroom;	 /* for a GRH */
+	struct ibmock_arrival arrival;
+	struct ibmock_key_memo from, to;
+	struct ibmock_home *host;
+	struct ibmock_shared_rq *rq;
+	struct ibmock_shared_cq *cq;
+	struct ibmock_qp *owner; /* of the target, if that is this process */
+	uint32_t grh_for;	 /* the length of payload */
+	char grh[IBMOCK_GRH_SIZE];
+};
+
 /* Requests between ibv_wr_start() and ibv_wr_complete(), each followed by its entries and inline data. */
 struct ibmock_batch {
 	struct ibmock_lock lock;
@@ -141,6 +161,7 @@ struct ibmock_qp {
 	struct list *undelivered; /* the first of those that the responder has not executed, or the head */
 	struct list loose;	  /* those that others may overtake: SRD's, and reordered datagrams */
 	struct ibmock_route route;
+	struct ibmock_express express;
 	struct ibmock_unlanded unlanded;
 	struct ibmock_offer *taken; /* a receive of the peer's that is still to be completed */
 	uint32_t taken_from;	    /* the tag of the peer QP at that time, or 0 */
@@ -154,6 +175,7 @@ struct ibmock_qp {
 	struct ibmock_watch watch;
 	uint32_t held[2]; /* completions held back, by cqe->receive; under the CQs' locks */
 	bool passed_over[2];
+	struct ibmock_key_memo landing; /* under the receive CQ's lock */
 	struct ibmock_listener listener;
 	struct ibmock_timer timer;
 	struct ibmock_rq own_rq;

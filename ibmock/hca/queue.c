@@ -2,6 +2,7 @@
 /* The send queue: requests that have to wait, the order in which they go on, and their completions. */
 #include <stdlib.h>
 
+#include "hca/complete.h"
 #include "hca/send.h"
 
 static struct ibmock_kept *kept_at(struct list *link)
@@ -36,16 +37,7 @@ HOT void complete(struct ibmock_qp *qp, const struct ibmock_work *work)
 	if (!(work->flags & IBV_SEND_SIGNALED) && likely(!progress->error))
 		return;
 	ibmock_lock(&cq->lock);
-	cqe = ibmock_cq_begin(cq);
-	*cqe = (struct ibmock_cqe){
-		.wc = { .wr_id = work->wr_id,
-			.opcode = work->op->wc_opcode,
-			.byte_len = work->length,
-			.qp_num = qp->ibv.qp_num },
-		.qp = qp,
-		.frees = qp->unsignaled,
-	};
-	qp->unsignaled = 0;
+	cqe = ibmock_send_cqe(qp, work->wr_id, work->op->wc_opcode, work->length);
 	if (unlikely(progress->error))
 		report(qp, work, cqe);
 	ibmock_cq_commit(cq, cqe, &progress->damage.send_hold);
@@ -123,6 +115,7 @@ static struct ibmock_kept *copy_of(struct ibmock_qp *qp, const struct ibmock_wor
 	kept = malloc(sizeof(*kept) + count * sizeof(*kept->sge) + (snapshot ? work->length : 0));
 	if (!kept)
 		return NULL;
+	qp->express.epoch = 0;
 	kept->work = *work;
 	kept->progress = *work->progress;
 	kept->address = *work->address;

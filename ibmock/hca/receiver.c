@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "fabric/memory.h"
+#include "hca/complete.h"
 #include "hca/misuse.h"
-#include "hca/qp.h"
 
 static void count(struct ibmock_qp *qp, enum ibmock_counter counter, uint64_t amount)
 {
@@ -26,30 +26,9 @@ COLD static void report(struct ibmock_qp *qp, struct ibmock_cqe *cqe, enum ibmoc
 HOT void complete(struct ibmock_qp *qp, uint32_t id, const struct ibmock_arrival *arrival,
 		  enum ibmock_error error, const struct ibmock_hold *hold, uint64_t time_ns)
 {
-	struct ibmock_rq *rq = qp->rq;
-	struct ibmock_recv *recv = ibmock_recv_at(rq, id);
-	struct ibmock_cqe *cqe = ibmock_cq_begin(qp->recv_cq);
+	struct ibmock_cqe *cqe = ibmock_receive_cqe(qp, id, arrival);
 
-	*cqe = (struct ibmock_cqe){
-		.wc = { .wr_id = recv->wr_id,
-			.opcode =
-				arrival->flags & IBMOCK_SLOT_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
-			.byte_len = arrival->length,
-			.imm_data = arrival->imm,
-			.qp_num = qp->ibv.qp_num,
-			.src_qp = arrival->src_qp,
-			.wc_flags = arrival->wc_flags,
-			.slid = arrival->slid,
-			.sl = arrival->sl },
-		.qp = qp,
-		.time_ns = time_ns,
-		.frees = id,
-		.receive = true,
-		.solicited = arrival->flags & IBMOCK_SLOT_SOLICITED,
-	};
-	store_relaxed(&recv->state, IBMOCK_RECV_DONE);
-	if (!rq->is_srq)
-		rq->oldest = id + 1 == rq->max_wr ? 0 : id + 1;
+	cqe->time_ns = time_ns;
 	if (unlikely(error))
 		report(qp, cqe, error);
 	ibmock_cq_commit(qp->recv_cq, cqe, hold);
@@ -81,9 +60,8 @@ static void scatter_carefully(const struct iovec *to, size_t skip, const char *f
 	}
 }
 
-/* The payload is the last size bytes of the message; a GRH that was not sent is left as it is. */
-HOT enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t length, const struct iovec *payload,
-			   uint32_t size)
+NOINLINE static enum ibmock_error land_in_pieces(struct ibmock_qp *qp, uint32_t id, uint32_t length,
+						 const struct iovec *payload, uint32_t size)
 {
 	const struct ibmock_recv *recv = ibmock_recv_at(qp->rq, id);
 	struct iovec to[IBMOCK_MAX_SGE];
@@ -102,11 +80,23 @@ HOT enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t length, c
 	for (; at < length; at += payload++->iov_len) {
 		if (unlikely(qp->recv_cq->careful))
 			scatter_carefully(to, at, payload->iov_base, payload->iov_len);
-		else if (likely(entries == 1))
-			ibmock_copy_bytes((char *)to->iov_base + at, payload->iov_base, payload->iov_len);
 		else
 			ibmock_iov_scatter(to, at, payload->iov_base, payload->iov_len);
 	}
+	return IBMOCK_OK;
+}
+
+/* The payload is the last size bytes of the message; a GRH that was not sent is left as it is. */
+HOT enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t length, const struct iovec *payload,
+			   uint32_t size)
+{
+	const struct ibmock_recv *recv = ibmock_recv_at(qp->rq, id);
+	char *to = ibmock_receive_room(&qp->landing, ibmock_home, qp->rq->shared->pd, recv->sge, recv->count,
+				       length);
+
+	if (unlikely(!to || !size || payload->iov_len != size || qp->recv_cq->careful || ibmock_misuse_on))
+		return land_in_pieces(qp, id, length, payload, size);
+	ibmock_copy_bytes(to + length - size, payload->iov_base, size);
 	return IBMOCK_OK;
 }
 
@@ -130,8 +120,9 @@ HOT bool bind_oldest(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
 bool ibmock_receive_datagram(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
 			     const struct iovec *payload, const struct ibmock_hold *hold)
 {
-	/* Senders in other processes may have been promised the receives that are left. */
-	return ibmock_rq_credit(qp->rq->shared, true) && bind_oldest(qp, arrival, payload, hold, 0);
+	return load_acquire(&ibmock_recv_at(qp->rq, qp->rq->oldest)->state) == IBMOCK_RECV_POSTED &&
+	       ibmock_rq_credit_here(qp->rq->shared, qp->transport) &&
+	       bind_oldest(qp, arrival, payload, hold, 0);
 }
 
 COLD static void recall_reason(struct ibmock_qp *qp, const struct ibmock_arrival *arrival)
@@ -176,8 +167,8 @@ void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, c
 		return;
 	if (load_relaxed(&qp->rq->shared->cells))
 		complete_taken(qp, arrival, &bytes, hold, time_ns);
-	else
-		bind_oldest(qp, arrival, &bytes, hold, time_ns);
+	else if (!bind_oldest(qp, arrival, &bytes, hold, time_ns))
+		add_relaxed(&qp->rq->shared->skew, -1);
 }
 
 static void flush_one(struct ibmock_qp *qp, uint32_t id, bool discard)

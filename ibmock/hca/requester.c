@@ -246,7 +246,7 @@ HOT bool start(struct try *try)
 	struct ibmock_qp *qp = try->qp;
 	enum ibmock_op_kind kind = work->op->kind;
 	uint32_t most = kind == IBMOCK_OP_SEND ? qp->max_send_size : qp->hca->profile->max_rdma_size;
-	uint32_t packets = work->length ? ((work->length - 1) >> qp->mtu_shift) + 1 : 1;
+	uint32_t packets = ibmock_packets_of(qp, work->length);
 
 	try->progress->started = true;
 	work->index = qp->next_index++;
@@ -264,9 +264,7 @@ HOT bool start(struct try *try)
 	work->psn = qp->psn;
 	work->seq = qp->next_seq;
 	work->reply_seq = qp->next_reply_seq;
-	qp->psn = (qp->psn + packets) & IBMOCK_PSN_MASK;
-	qp->next_seq += work->packets;
-	qp->next_reply_seq += work->replies;
+	ibmock_flows_advance(qp, work->packets, work->replies);
 	ibmock_route_find(qp, work->address, work->dest_qpn);
 	return likely(!qp->route.plan) || consult_rules(try);
 }

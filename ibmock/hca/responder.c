@@ -208,7 +208,8 @@ static enum ibmock_wait visit_target(struct ibmock_guest *guest)
 		     (int)target->endpoint.device != qp->route.device))
 		return IBMOCK_WAIT_NO_QP;
 	guest->tag = ibmock_qp_tag(target);
-	state = atomic_load(&target->state);
+	guest->version = load_acquire(&target->version);
+	guest->state = state = atomic_load(&target->state);
 	if (unlikely(state < IBV_QPS_RTR || state > IBV_QPS_SQE))
 		return IBMOCK_WAIT_NOT_READY;
 	if (unlikely(target->transport != qp->transport))

@@ -46,6 +46,7 @@ void ibmock_route_refresh(struct ibmock_qp *qp, const struct ibmock_address *add
 {
 	struct ibmock_route *route = &qp->route;
 
+	qp->express.epoch = 0;
 	route->epoch = atomic_load(&ibmock_fabric->epoch);
 	route->asked = route->device = address->device;
 	/* Only the addresses of RoCE devices change. */
@@ -63,6 +64,7 @@ void ibmock_route_forget(struct ibmock_qp *qp)
 	free(qp->taken);
 	qp->route = (struct ibmock_route){ .plan = qp->route.plan };
 	qp->taken = NULL;
+	qp->express.epoch = 0;
 	qp->unlanded = (struct ibmock_unlanded){ 0 };
 }
 

@@ -84,17 +84,19 @@ void ibmock_rq_fini(struct ibmock_rq *rq)
 }
 
 /* A QP's own receives complete in order, so only the next id can be free. */
-static struct ibmock_recv *find_free(struct ibmock_rq *rq, uint32_t *id)
+HOT struct ibmock_recv *find_free(struct ibmock_rq *rq, uint32_t *id)
 {
-	for (uint32_t tries = rq->is_srq ? rq->max_wr : !!rq->max_wr; tries; tries--) {
-		struct ibmock_recv *recv = ibmock_recv_at(rq, *id = rq->cursor);
-		bool is_free = load_acquire(&recv->state) == IBMOCK_RECV_FREE;
+	uint32_t at = rq->cursor;
 
-		if (is_free || rq->is_srq)
-			rq->cursor = rq->cursor + 1 == rq->max_wr ? 0 : rq->cursor + 1;
-		if (likely(is_free))
+	do {
+		struct ibmock_recv *recv = ibmock_recv_at(rq, *id = at);
+
+		at = at + 1 >= rq->max_wr ? 0 : at + 1;
+		if (likely(load_acquire(&recv->state) == IBMOCK_RECV_FREE && rq->max_wr)) {
+			rq->cursor = at;
 			return recv;
-	}
+		}
+	} while (rq->is_srq && at != rq->cursor);
 	return NULL;
 }
 
@@ -119,16 +121,28 @@ static void remember_taker(struct ibmock_rq *rq, uint32_t position)
 		recv->taker = state;
 }
 
-static void fill(struct ibmock_recv *recv, const struct ibv_recv_wr *wr)
+static void mark_region(struct ibmock_rq *rq, uint32_t key, uint64_t mark)
 {
-	recv->wr_id = wr->wr_id;
-	recv->count = wr->num_sge;
-	for (int i = 0; i < wr->num_sge; i++) {
-		struct ibmock_key *entry = ibmock_key_entry(ibmock_home, wr->sg_list[i].lkey);
+	struct ibmock_key *entry = ibmock_key_entry(ibmock_home, key);
 
-		recv->sge[i] = wr->sg_list[i];
-		if (entry && unlikely(!load_relaxed(&entry->receives)))
-			atomic_store(&entry->receives, 1);
+	if (entry && atomic_load(&entry->key) == key) {
+		atomic_store(&entry->receives, 1);
+		rq->marked = mark;
+	}
+}
+
+HOT void fill(struct ibmock_rq *rq, struct ibmock_recv *recv, const struct ibv_recv_wr *wr)
+{
+	uint64_t changes = (uint64_t)load_relaxed(&ibmock_home->key_changes) << 32;
+	const struct ibv_sge *sge = wr->sg_list;
+	int count = wr->num_sge;
+
+	recv->wr_id = wr->wr_id;
+	recv->count = count;
+	for (int i = 0; i < count; i++) {
+		recv->sge[i] = sge[i];
+		if (unlikely(rq->marked != (changes | sge[i].lkey)))
+			mark_region(rq, sge[i].lkey, changes | sge[i].lkey);
 	}
 }
 
@@ -153,7 +167,7 @@ int ibmock_rq_post(struct ibmock_rq *rq, struct ibv_recv_wr *wr, struct ibv_recv
 		}
 		if (rq->is_srq)
 			remember_taker(rq, position);
-		fill(recv, wr);
+		fill(rq, recv, wr);
 		recv->position = position;
 		recv->taker = 0;
 		store_release(&recv->state, IBMOCK_RECV_POSTED);

@@ -34,6 +34,7 @@ struct ibmock_rq {
 	uint32_t room;	 /* ids that the pool has space for */
 	uint32_t cursor; /* the next id to try */
 	uint32_t oldest; /* of a QP's own queue: the next id to complete, under the CQ's lock */
+	uint64_t marked; /* the region last marked as holding receives, named as in a key memo */
 	bool is_srq;
 };
 
@@ -77,6 +78,16 @@ bool ibmock_rq_take(struct ibmock_home *host, struct ibmock_shared_rq *rq, const
 		    uint32_t qpn);
 /* For a queue without cells: whether a receive is left for one more arrival; with take, reserves it. */
 bool ibmock_rq_credit(struct ibmock_shared_rq *rq, bool take);
+
+/* The same for a sender in the owner's process, under the CQ's lock. Only SRD must not lose what others were
+ * promised. */
+HOT bool ibmock_rq_credit_here(struct ibmock_shared_rq *rq, enum ibmock_transport transport)
+{
+	if (transport == IBMOCK_SRD)
+		return ibmock_rq_credit(rq, true);
+	add_relaxed(&rq->skew, 1);
+	return true;
+}
 
 /* srq.c */
 int ibmock_srq_create(struct ibmock_pd *pd, struct ibv_srq_attr *attr, void *context,

@@ -39,6 +39,22 @@ HOT int ibmock_request_buffers(const struct ibmock_qp *qp, const struct ibmock_w
 	return count;
 }
 
+HOT uint32_t ibmock_packets_of(const struct ibmock_qp *qp, uint64_t length)
+{
+	return length ? ((length - 1) >> qp->mtu_shift) + 1 : 1;
+}
+
+/* One of the counts is 1, and the other that of the PSNs. */
+HOT void ibmock_flows_advance(struct ibmock_qp *qp, uint32_t packets, uint32_t replies)
+{
+	qp->psn = (qp->psn + packets + replies - 1) & IBMOCK_PSN_MASK;
+	qp->next_seq += packets;
+	qp->next_reply_seq += replies;
+}
+
+/* express.c: sends and completes the request, or returns false and has done nothing. */
+bool ibmock_express_send(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const typeof(wr->wr.ud) *ud);
+
 /* route.c */
 void ibmock_route_refresh(struct ibmock_qp *qp, const struct ibmock_address *address, uint32_t qpn);
 void ibmock_route_forget(struct ibmock_qp *qp);

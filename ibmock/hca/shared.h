@@ -45,7 +45,7 @@ struct ibmock_shared_rq {
 
 	OWN_LINE _Atomic uint32_t posted;
 	_Atomic uint32_t completed; /* and polled */
-	_Atomic uint32_t skew;	    /* receives that were flushed or discarded without an arrival */
+	_Atomic uint32_t skew;	    /* receives that went without an arrival, less arrivals that found none */
 
 	OWN_LINE _Atomic uint32_t arrivals;
 	_Atomic uint32_t credit; /* posted - skew when a sender last looked */
@@ -159,6 +159,7 @@ struct ibmock_shared_qp {
 	OWN_LINE _Atomic uint32_t state;
 	_Atomic uint32_t error;	      /* enum ibmock_error that a visitor found */
 	_Atomic uint32_t incarnation; /* changes when receives are flushed or discarded */
+	_Atomic uint32_t version;     /* changes with any of the following */
 	_Atomic uint32_t qkey, access, mtu, dest_qpn, max_dest_rd_atomic, min_rnr_timer, pkey;
 	_Atomic int32_t dest_device;
 	_Atomic uint32_t established; /* a packet has arrived in RTR */

@@ -6,7 +6,7 @@
 #include "hca/inject.h"
 
 /* The calls below, but for the first, are made only while this is set. */
-extern bool ibmock_tap_on;
+extern NEARBY bool ibmock_tap_on;
 
 /* The process joins: ibmock_home exists. Called again in a forked child that joins. */
 void ibmock_tap_start(void);

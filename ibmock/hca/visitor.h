@@ -16,7 +16,7 @@ struct ibmock_guest {
 	struct ibmock_home *host;
 	struct ibmock_shared_qp *target;
 	struct ibmock_visit *visit;
-	uint32_t tag; /* of the target, when its state was checked */
+	uint32_t tag, version, state; /* of the target, when it was checked */
 };
 
 static inline struct ibmock_shared_cq *ibmock_guest_cq(const struct ibmock_guest *guest)
@@ -35,5 +35,20 @@ void ibmock_guest_count(const struct ibmock_guest *guest);
 enum ibmock_wait ibmock_guest_arrive(struct ibmock_guest *guest, const struct iovec *range);
 /* Whether a small send from this QP may have yet to land in one of the ranges. */
 bool ibmock_guest_overlaps(struct ibmock_guest *guest, const struct iovec *remote, unsigned int count);
+
+HOT void ibmock_unlanded_add(struct ibmock_unlanded *unlanded, const struct ibmock_claim *claim,
+			     const struct iovec *to, int count)
+{
+	for (int i = 0; i < count; i++) {
+		uint64_t start = (uintptr_t)to[i].iov_base;
+
+		unlanded->low = unlanded->high ? min_u64(unlanded->low, start) : start;
+		unlanded->high = max_u64(unlanded->high, start + to[i].iov_len);
+	}
+	unlanded->position = claim->position + 1;
+}
+
+/* express.c: the message has arrived, so the next like it may take the short cut. */
+void ibmock_express_note(const struct ibmock_guest *guest, const struct ibmock_arrival *arrival);
 
 #endif

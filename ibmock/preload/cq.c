@@ -21,7 +21,7 @@ IBMOCK_EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 static int next_poll(struct ibv_cq_ex *ex)
 {
 	struct ibmock_cq *cq = to_cq_ex(ex);
-	int err = ibmock_fails("ibv_poll_cq", ex->context), polled = err ? -err : ibmock_cq_poll_current(cq);
+	int err = ibmock_fails("ibv_poll_cq", ex->context), polled = err ? -err : ibmock_cq_poll(cq, 1, NULL);
 
 	if (polled <= 0)
 		return polled ? -polled : ENOENT;
@@ -142,11 +142,16 @@ IBMOCK_EXPORT void ibv_ack_cq_events(struct ibv_cq *cq, unsigned int count)
 	ibmock_events_ack(&to_cq(cq)->unacked, count);
 }
 
-static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
+COLD static int poll_cq_under_rules(struct ibv_cq *cq, int most, struct ibv_wc *wc)
 {
 	int err = ibmock_fails("ibv_poll_cq", cq->context);
 
-	return unlikely(err) ? -err : ibmock_cq_poll(to_cq(cq), most, wc);
+	return err ? -err : ibmock_cq_poll(to_cq(cq), most, wc);
+}
+
+static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
+{
+	return ibmock_inject_calm() ? ibmock_cq_poll(to_cq(cq), most, wc) : poll_cq_under_rules(cq, most, wc);
 }
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
