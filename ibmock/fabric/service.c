@@ -80,17 +80,13 @@ _Noreturn static void serve(uint32_t id)
 		if (ibmock_member_alive(id))
 			ibmock_memory_serve();
 		ibmock_control_lock();
-		if (load_relaxed(&own_id) == id) {
-			if (epoch != atomic_load(&ibmock_fabric->epoch)) {
-				epoch = atomic_load(&ibmock_fabric->epoch);
-				service_ops->changed();
-			}
-			ibmock_notices_handle();
-			ibmock_timers_run();
+		if (epoch != atomic_load(&ibmock_fabric->epoch)) {
+			epoch = atomic_load(&ibmock_fabric->epoch);
+			service_ops->changed();
 		}
+		ibmock_notices_handle();
+		ibmock_timers_run();
 		ibmock_control_unlock();
-		while (load_relaxed(&own_id) != id)
-			pause();
 		doze(member, bell);
 	}
 }
@@ -123,15 +119,16 @@ static int start_thread(uint32_t *id)
 	struct start start = { 0 };
 	sigset_t all, saved;
 	pthread_t thread;
+	int err;
 
 	sem_init(&start.claimed, 0, 0);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
 	errno = pthread_create(&thread, NULL, service_thread, &start);
-	start.err = errno ? ibmock_because_errno("cannot start the service thread") : 0;
+	err = errno ? ibmock_because_errno("cannot start the service thread") : 0;
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	if (start.err)
-		return start.err;
+	if (err)
+		return err;
 	pthread_detach(thread);
 	while (sem_wait(&start.claimed))
 		;
@@ -187,6 +184,8 @@ void ibmock_service_leave(void)
 	store_relaxed(&own_id, 0);
 	ibmock_member_remove(id);
 	ibmock_members_reclaim();
+	/* Kept, so that threads which still run wait for the end and do not see their calls fail. */
+	ibmock_control_lock();
 }
 
 void ibmock_service_forked(void)

@@ -142,6 +142,9 @@ HOT void complete_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arriv
 {
 	enum ibmock_error error = arrival->error;
 
+	/* The sender has seen it posted, but ThreadSanitizer cannot follow that through another process. */
+	if (unlikely(load_acquire(&ibmock_recv_at(qp->rq, arrival->id)->state) != IBMOCK_RECV_POSTED))
+		return;
 	if (unlikely(error))
 		recall_reason(qp, arrival);
 	else if (arrival->size)
