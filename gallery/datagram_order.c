@@ -32,7 +32,8 @@ static void server(struct side *side)
 			if (side->fixed && update < version)
 				continue;
 			if (update < version)
-				die("the state went back from version %" PRIu64 " to %" PRIu64, version, update);
+				die("the state went back from version %" PRIu64 " to %" PRIu64, version,
+				    update);
 			version = update;
 		}
 	}

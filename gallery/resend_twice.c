@@ -9,7 +9,10 @@
 
 #include "side.h"
 
-enum { DONE, RECONNECT };
+enum {
+	DONE,
+	RECONNECT
+};
 
 static void ask(struct side *side, char what)
 {

@@ -90,7 +90,8 @@ static bool try_send(int number)
 {
 	ssize_t result;
 
-	while ((result = fi_send(sender.ep, &number, sizeof(number), NULL, receiver.address, NULL)) == -FI_EAGAIN)
+	while ((result = fi_send(sender.ep, &number, sizeof(number), NULL, receiver.address, NULL)) ==
+	       -FI_EAGAIN)
 		progress();
 	while (!result)
 		result = progress();

@@ -31,7 +31,8 @@ void die(const char *format, ...)
 
 static void swap(struct side *side, const void *ours, void *theirs, ssize_t size)
 {
-	if (send(side->socket, ours, size, MSG_NOSIGNAL) != size || recv(side->socket, theirs, size, MSG_WAITALL) != size)
+	if (send(side->socket, ours, size, MSG_NOSIGNAL) != size ||
+	    recv(side->socket, theirs, size, MSG_WAITALL) != size)
 		exit(1); /* The other side has said why. */
 }
 
@@ -65,7 +66,8 @@ static void move(struct side *side, enum ibv_qp_state state, int rc_mask, int ud
 		.retry_cnt = side->retries,
 	};
 
-	need(!ibv_modify_qp(side->qp, &attr, IBV_QP_STATE | (side->qp->qp_type == IBV_QPT_RC ? rc_mask : ud_mask)));
+	need(!ibv_modify_qp(side->qp, &attr,
+			    IBV_QP_STATE | (side->qp->qp_type == IBV_QPT_RC ? rc_mask : ud_mask)));
 	if (state == IBV_QPS_RTS && side->qp->qp_type == IBV_QPT_UD)
 		need((side->ah = ibv_create_ah(side->qp->pd, &attr.ah_attr)));
 }
@@ -75,7 +77,8 @@ static void post_receives(struct side *side)
 	size_t skipped = side->qp->qp_type == IBV_QPT_UD ? 0 : offsetof(struct slot, value);
 
 	for (unsigned int i = 0; i < 2 * MESSAGES; i++) {
-		struct ibv_sge sge = { (uintptr_t)&side->in[i] + skipped, sizeof(struct slot) - skipped, side->mr->lkey };
+		struct ibv_sge sge = { (uintptr_t)&side->in[i] + skipped, sizeof(struct slot) - skipped,
+				       side->mr->lkey };
 		struct ibv_recv_wr wr = { .wr_id = i, .sg_list = &sge, .num_sge = 1 }, *bad;
 
 		need(!ibv_post_recv(side->qp, &wr, &bad));
@@ -91,9 +94,12 @@ void reconnect(struct side *side)
 	move(side, IBV_QPS_INIT, port | IBV_QP_ACCESS_FLAGS, port | IBV_QP_QKEY);
 	post_receives(side);
 	move(side, IBV_QPS_RTR,
-	     IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER, 0);
+	     IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+		     IBV_QP_MIN_RNR_TIMER,
+	     0);
 	move(side, IBV_QPS_RTS,
-	     IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT, IBV_QP_SQ_PSN);
+	     IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT,
+	     IBV_QP_SQ_PSN);
 	meet(side);
 }
 
@@ -114,7 +120,8 @@ static void open_side(struct side *side, enum ibv_qp_type type)
 	need((side->cq = ibv_create_cq(context, 3 * MESSAGES, NULL, NULL, 0)));
 	init.send_cq = init.recv_cq = side->cq;
 	need((side->qp = ibv_create_qp(pd, &init)));
-	side->self = (struct address){ (uintptr_t)&side->out[0].value, side->qp->qp_num, side->mr->rkey, port.lid };
+	side->self = (struct address){ (uintptr_t)&side->out[0].value, side->qp->qp_num, side->mr->rkey,
+				       port.lid };
 }
 
 static void start_side(const struct program *program, bool fixed, bool server, const int sockets[2])
@@ -160,7 +167,8 @@ int run_sides(const struct program *program, int argc, char **argv)
 void post(struct side *side, unsigned int slot, struct ibv_send_wr *wr)
 {
 	struct ibv_sge sge = { (uintptr_t)&side->out[slot].value, sizeof(uint64_t), side->mr->lkey };
-	struct ibv_send_wr send = { .opcode = IBV_WR_SEND, .wr.ud = { side->ah, side->peer.qpn, QKEY } }, *bad;
+	struct ibv_send_wr send = { .opcode = IBV_WR_SEND, .wr.ud = { side->ah, side->peer.qpn, QKEY } },
+			   *bad;
 
 	send = wr ? *wr : send;
 	send.sg_list = &sge;

@@ -7,7 +7,12 @@
 #include <stdlib.h>
 #include <ucp/api/ucp.h>
 
-enum { A, B, C, WORKERS };
+enum {
+	A,
+	B,
+	C,
+	WORKERS
+};
 
 static ucp_context_h context;
 static ucp_worker_h workers[WORKERS];

@@ -62,7 +62,8 @@ static void pick_all(struct search *search, const struct ibmock_book *book)
 
 static bool in_candidate(const struct search *search, uint64_t candidate, size_t pick)
 {
-	return candidate == ALL || (search->picks[pick].part == candidate % search->parts) == (candidate < search->parts);
+	return candidate == ALL ||
+	       (search->picks[pick].part == candidate % search->parts) == (candidate < search->parts);
 }
 
 static bool is_exact_hold(const struct ibmock_rule *rule)
@@ -136,11 +137,17 @@ static void keep_candidate(struct search *search, uint64_t candidate)
 	search->count = kept;
 }
 
-enum step { KEPT_ONE_PART, DROPPED_ONE_PART, STUCK };
+enum step {
+	KEPT_ONE_PART,
+	DROPPED_ONE_PART,
+	STUCK
+};
 
 static enum step try_parts(struct trials *trials, struct search *search, size_t parts)
 {
-	struct series series = { parts > 2 ? 2 * parts : 2, search->deadline_ns, false, add_candidate, fails_alike, search };
+	struct series series = {
+		parts > 2 ? 2 * parts : 2, search->deadline_ns, false, add_candidate, fails_alike, search
+	};
 	uint64_t candidate;
 
 	search->parts = parts;

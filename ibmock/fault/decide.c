@@ -23,7 +23,7 @@ void ibmock_judge_init(struct ibmock_judge *judge, struct ibmock_entry *entry, u
 		.entry = entry,
 		.key = ibmock_mix(ibmock_mix(ibmock_mix(ibmock_mix(seed) + entry->hash) + name) + qpi),
 		.rate = rule_has(rule, BURST) ? IBMOCK_ALWAYS : rule_or(rule, RATE, IBMOCK_ALWAYS),
-		.plain = !(rule->given & (COUNTED | TIMED | BURSTY | K(SEQ))),
+		.plain = !(rule->given & (K(NTH) | TIMED | BURSTY | K(SEQ))),
 	};
 }
 
@@ -170,6 +170,8 @@ uint64_t ibmock_judge_skip(struct ibmock_judge *judge, struct ibmock_spot spot, 
 	const struct ibmock_entry *entry = judge->entry;
 	uint64_t end = spot.seq + count;
 
+	if (load_relaxed(&entry->fired) >= limit(&entry->rule))
+		return end;
 	if (judge->plain) {
 		while (spot.seq < end && !ibmock_draw_below(ibmock_draw(judge, spot, STRIKE), judge->rate)) {
 			spot.seq++;
@@ -178,11 +180,20 @@ uint64_t ibmock_judge_skip(struct ibmock_judge *judge, struct ibmock_spot spot, 
 		return spot.seq;
 	}
 	if (!entry->point_count)
-		return load_relaxed(&entry->fired) < limit(&entry->rule) && in_force(entry) ? spot.seq : end;
+		return in_force(entry) ? spot.seq : end;
 	seek(judge, spot.seq);
 	return judge->cursor < entry->point_count
 		       ? min_u64(ibmock_entry_points(entry)[judge->cursor].seq, end)
 		       : end;
+}
+
+uint64_t ibmock_judge_spares(struct ibmock_judge *judge, struct ibmock_spot spot, uint64_t count)
+{
+	const struct ibmock_rule *rule = &judge->entry->rule;
+
+	if (rule_get(rule, ATTEMPT) >> 32 || load_relaxed(&judge->entry->fired) >= limit(rule))
+		return spot.seq + count;
+	return rule->given & TIMED ? spot.seq : ibmock_judge_skip(judge, spot, count);
 }
 
 static uint64_t value_of(const struct ibmock_judge *judge, struct ibmock_spot spot,

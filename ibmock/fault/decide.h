@@ -13,7 +13,7 @@ struct ibmock_judge {
 	struct ibmock_entry *entry;
 	uint64_t key;
 	uint64_t rate;
-	bool plain;	 /* chance alone decides */
+	bool plain;	 /* only what chance picks is struck */
 	uint32_t cursor; /* near the next point */
 	/* The Gilbert-Elliott chain of each site: 2 * (the last position + 1) + whether it was bad. */
 	uint64_t chain[IBMOCK_PACKET_SITES];
@@ -46,6 +46,9 @@ static inline bool ibmock_draw_below(uint64_t draw, uint64_t rate)
 /* The first position from spot's on at which the rule could strike, or spot.seq + count. Changes nothing
  * shared. */
 uint64_t ibmock_judge_skip(struct ibmock_judge *judge, struct ibmock_spot spot, uint64_t count);
+
+/* The same for first attempts, whenever they come: a rule that waits for its time spares nothing. */
+uint64_t ibmock_judge_spares(struct ibmock_judge *judge, struct ibmock_spot spot, uint64_t count);
 
 /*
  * Decides, for something that the rule's other selectors match, and counts the strike. *value is then

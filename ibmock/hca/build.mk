@@ -1,5 +1,6 @@
 ibmock_libcore_a_SOURCES += ibmock/hca/tap.c ibmock/hca/tap.h
 ibmock_libcore_a_SOURCES += ibmock/hca/inject.c ibmock/hca/inject_call.c ibmock/hca/inject_event.c
+ibmock_libcore_a_SOURCES += ibmock/hca/inject_plan.c ibmock/hca/inject_plan.h
 ibmock_libcore_a_SOURCES += ibmock/hca/inject_route.c ibmock/hca/injector.h
 ibmock_libcore_a_SOURCES += ibmock/hca/address.c ibmock/hca/arrival.c ibmock/hca/completer.c
 ibmock_libcore_a_SOURCES += ibmock/hca/context.c ibmock/hca/cq.c ibmock/hca/cq.h ibmock/hca/events.c

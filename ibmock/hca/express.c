@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /*
  * A short cut for the commonest request: a short send like the one before it. When a send goes
- * straight through with no rule in force, the responder leaves a note of what it found. While
+ * straight through and no rule touches it, the responder leaves a note of what it found. While
  * nothing that the note rests on has changed, the next needs only its own checks. Whatever is
  * unusual returns false, with nothing done, and takes the long way.
  */
@@ -49,6 +49,8 @@ void ibmock_express_note(const struct ibmock_guest *guest, const struct ibmock_a
 		.owner = guest->peer->self ? load_relaxed(&ibmock_qps[target->endpoint.qpn]) : NULL,
 		.grh_for = UINT32_MAX,
 	};
+	if (qp->lull.plan)
+		ibmock_inject_note_lull(qp, work);
 }
 
 HOT bool is_like_the_last(const struct ibmock_qp *qp, const struct ibv_send_wr *wr,
@@ -253,7 +255,8 @@ HOT bool send_pieces(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const t
 	bool sent;
 
 	payload.count = pieces;
-	if (unlikely(!is_like_the_last(qp, wr, ud, bound) || !find_payload(qp, wr, &payload)))
+	if (unlikely(!is_like_the_last(qp, wr, ud, bound) || !find_payload(qp, wr, &payload) ||
+		     !ibmock_inject_spares_next(qp, payload.length)))
 		return false;
 	visit = ibmock_visit_begin(note->host, route->qpn);
 	if (unlikely(!visit))

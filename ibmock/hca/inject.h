@@ -17,6 +17,42 @@ void ibmock_inject_plan(struct ibmock_qp *qp);
 /* Frees the plan and qp->fault_state of a QP that is destroyed. */
 void ibmock_inject_forget(struct ibmock_qp *qp);
 
+static inline bool ibmock_lull_covers(const struct ibmock_lull *lull, const struct ibmock_work *work)
+{
+	return (lull->ops & BIT(work->op->kind)) && work->length >= lull->least &&
+	       work->length <= lull->most && work->seq + work->packets <= lull->seq_end &&
+	       work->reply_seq + work->replies <= lull->reply_end && work->index < lull->index_end;
+}
+
+/* Finds out how long the rules will leave such requests alone, from this one on. */
+bool ibmock_inject_find_lull(struct ibmock_qp *qp, const struct ibmock_work *work);
+
+/*
+ * Whether no rule touches a request that has just got its numbers. qp->route.plan is then NULL until
+ * the next one starts, so that the request runs as it would without rules.
+ */
+static inline bool ibmock_inject_spares(struct ibmock_qp *qp, const struct ibmock_work *work)
+{
+	bool spared;
+
+	if (likely(!qp->lull.plan))
+		return true;
+	spared = list_empty(&qp->queue) && list_empty(&qp->loose) &&
+		 (ibmock_lull_covers(&qp->lull, work) || ibmock_inject_find_lull(qp, work));
+	qp->express.epoch = 0;
+	qp->route.plan = spared ? NULL : qp->lull.plan;
+	return spared;
+}
+
+/* Works out which of the sends that follow this spared one may take the short cut of express.c. */
+void ibmock_inject_note_lull(struct ibmock_qp *qp, const struct ibmock_work *work);
+
+HOT bool ibmock_inject_spares_next(const struct ibmock_qp *qp, uint32_t length)
+{
+	return likely(!qp->lull.plan) ||
+	       (qp->next_index < qp->lull.express_end && length - qp->lull.least <= qp->lull.express_span);
+}
+
 enum ibmock_flow {
 	IBMOCK_FLOW_DATA,     /* requests and datagrams, from the QP */
 	IBMOCK_FLOW_ACK,      /* acknowledgements, to it */
@@ -68,22 +104,28 @@ bool ibmock_inject_cm(struct ibmock_peer *peer, unsigned int from, unsigned int 
 /* Whether a new QP gets the lowest free number. Under the control lock. */
 bool ibmock_inject_qpn_reuse(struct ibmock_hca *hca);
 
-/* The fabric's epoch when no rule could fail a call in this process; else any other value. */
-extern NEARBY _Atomic uint32_t ibmock_inject_calm_epoch;
+/* The fabric's epoch when no rule could fail a call in this process, else any other; for calls off and on the
+ * data path. */
+extern NEARBY _Atomic uint32_t ibmock_inject_calm_epoch[2];
 int ibmock_inject_call_slow(const char *call, int device);
 
-HOT bool ibmock_inject_calm(void)
+/* Whether the call posts or polls. For a constant name the compiler knows. */
+HOT bool ibmock_inject_on_data_path(const char *call)
 {
-	return likely(load_relaxed(&ibmock_inject_calm_epoch) == load_relaxed(&ibmock_fabric->epoch));
+	return !__builtin_strncmp(call, "ibv_po", 6);
+}
+
+HOT bool ibmock_inject_calm(const char *call)
+{
+	return likely(load_relaxed(&ibmock_inject_calm_epoch[ibmock_inject_on_data_path(call)]) ==
+		      load_relaxed(&ibmock_fabric->epoch));
 }
 
 /* The errno value with which this call, such as "ibv_reg_mr", fails now, or 0. device may be
  * IBMOCK_NO_DEVICE. */
 static inline int ibmock_inject_call(const char *call, int device)
 {
-	if (ibmock_inject_calm())
-		return 0;
-	return ibmock_inject_call_slow(call, device);
+	return ibmock_inject_calm(call) ? 0 : ibmock_inject_call_slow(call, device);
 }
 
 #endif

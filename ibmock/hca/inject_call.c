@@ -5,7 +5,7 @@
 #define MAX_CALLS 64
 #define KNOWN_NAMES 256
 
-_Atomic uint32_t ibmock_inject_calm_epoch;
+_Atomic uint32_t ibmock_inject_calm_epoch[2];
 
 static struct calls {
 	struct ibmock_lock lock;
@@ -21,27 +21,38 @@ static _Atomic uint64_t known_names[KNOWN_NAMES];
 void ibmock_inject_calls_start(void)
 {
 	calls = (struct calls){ .epoch = 0 };
-	store_relaxed(&ibmock_inject_calm_epoch, 0);
+	store_relaxed(&ibmock_inject_calm_epoch[false], 0);
+	store_relaxed(&ibmock_inject_calm_epoch[true], 0);
 }
 
-static void add_target(struct ibmock_entry *entry, UNUSED struct ibmock_home *home, void *targeted)
+struct targets {
+	uint64_t calls;
+	bool any[2]; /* by ibmock_inject_on_data_path() */
+};
+
+static void add_target(struct ibmock_entry *entry, UNUSED struct ibmock_home *home, void *arg)
 {
-	if (entry->rule.action == IBMOCK_DO_FAIL && ibmock_rule_names(&entry->rule, ibmock_home->name))
-		*(uint64_t *)targeted |= 1ULL << rule_get(&entry->rule, CALL) % MAX_CALLS;
+	struct targets *targets = arg;
+
+	if (entry->rule.action != IBMOCK_DO_FAIL || !ibmock_rule_names(&entry->rule, ibmock_home->name))
+		return;
+	targets->calls |= 1ULL << rule_get(&entry->rule, CALL);
+	targets->any[ibmock_inject_on_data_path(rule_word(&entry->rule, CALL)->name)] = true;
 }
 
 static COLD void refresh(void)
 {
-	uint64_t targeted = 0;
+	struct targets targets = { 0 };
 	uint32_t epoch;
 
 	ibmock_lock(&calls.lock);
 	epoch = load_acquire(&ibmock_fabric->epoch);
-	ibmock_inject_each(NULL, IBMOCK_NO_QPI, add_target, &targeted);
-	store_relaxed(&calls.targeted, targeted);
+	ibmock_inject_each(NULL, IBMOCK_NO_QPI, add_target, &targets);
+	targets.any[false] |= load_relaxed(&calls.watching);
+	store_relaxed(&calls.targeted, targets.calls);
 	store_release(&calls.epoch, epoch);
-	store_relaxed(&ibmock_inject_calm_epoch,
-		      targeted || load_relaxed(&calls.watching) ? epoch - 1 : epoch);
+	for (size_t i = 0; i < ARRAY_SIZE(targets.any); i++)
+		store_relaxed(&ibmock_inject_calm_epoch[i], epoch - targets.any[i]);
 	ibmock_unlock(&calls.lock);
 }
 

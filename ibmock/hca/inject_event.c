@@ -11,7 +11,12 @@ static void fire(UNUSED struct ibmock_timer *timer)
 	ibmock_inject_events_run();
 }
 
-static struct ibmock_timer timer = { .fire = fire };
+static void replan(UNUSED struct ibmock_timer *timer)
+{
+	ibmock_fabric_changed();
+}
+
+static struct ibmock_timer timer, replan_timer;
 
 /* The occurrences of each rule that this process has acted on. */
 static uint64_t *own_seen;
@@ -24,12 +29,18 @@ void ibmock_inject_events_soon(uint64_t due_ns)
 	ibmock_timer_set(&timer, due_ns);
 }
 
+void ibmock_inject_replan_at(uint64_t due_ns)
+{
+	ibmock_timer_set(&replan_timer, due_ns);
+}
+
 int ibmock_inject_events_start(void)
 {
 	struct ibmock_book *book = ibmock_home_book(ibmock_home);
 	struct ibmock_fabric_rule *slot;
 
 	timer = (struct ibmock_timer){ .fire = fire };
+	replan_timer = (struct ibmock_timer){ .fire = replan };
 	free(own_seen);
 	own_seen = calloc(book ? book->scheduled + 1 : 1, sizeof(*own_seen));
 	if (!own_seen)

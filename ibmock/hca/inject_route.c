@@ -1,158 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The rules that can touch a QP's traffic, and what they do to its packets and completions. */
-#include <stdlib.h>
-
+/* What the rules of a route do to packets and completions. */
 #include "fault/schedule.h"
-#include "hca/injector.h"
+#include "hca/inject_plan.h"
 
 /* Rules look this far ahead at a time, so that one which stops at every packet wastes little of the others'
  * work. */
 #define LOOKAHEAD 64
 #define SHORTEST_SCATTERED 16 /* bytes; a word lands in one piece */
-
-_Static_assert((int)IBMOCK_FLOW_DATA == IBMOCK_AT_DATA && (int)IBMOCK_FLOW_ACK == IBMOCK_AT_ACK &&
-		       (int)IBMOCK_FLOW_RESPONSE == IBMOCK_AT_RESPONSE,
-	       "a flow is a site");
-_Static_assert(IBMOCK_RC == 0 && IBMOCK_UC == 1 && IBMOCK_UD == 2 && IBMOCK_SRD == 3, "as the words of qp=");
-_Static_assert(IBMOCK_OP_SEND == 0 && IBMOCK_OP_WRITE == 1 && IBMOCK_OP_READ == 2 && IBMOCK_OP_ATOMIC == 3,
-	       "as the words of op=");
-
-/* One rule on one route. */
-struct link {
-	uint32_t sites; /* may be none, for a rule that only counts packets */
-	uint32_t ops;
-	uint64_t sizes;
-	enum ibmock_action action;
-	bool counts;
-	struct ibmock_home *home;
-	struct ibmock_judge judge;
-};
-
-struct ibmock_plan {
-	uint32_t sites;
-	uint32_t count, room;
-	bool counts;
-	struct link link[]; /* in the order of the actions */
-};
-
-#define AT(site) BIT(IBMOCK_AT_##site)
-
-/* The sites at which the action means something on this transport. */
-static uint32_t possible_sites(const struct ibmock_rule *rule, enum ibmock_transport transport)
-{
-	bool reliable = transport == IBMOCK_RC || transport == IBMOCK_SRD;
-	uint32_t sites = AT(DATA) | AT(SEND) | AT(RECV) | AT(WORK) | (reliable ? AT(ACK) | AT(RESPONSE) : 0);
-
-	switch (rule->action) {
-	case IBMOCK_DO_RNR:
-		return reliable ? sites : 0;
-	case IBMOCK_DO_REORDER:
-		return ibmock_connected(transport) ? sites & ~AT(DATA) : sites;
-	case IBMOCK_DO_SCATTER:
-		return transport == IBMOCK_UD ? 0 : sites;
-	case IBMOCK_DO_ERROR:
-		return rule_word(rule, STATUS)->extra & BIT(transport) ? sites : 0;
-	default:
-		return sites;
-	}
-}
-
-static uint32_t sites_on_route(const struct ibmock_entry *entry, const struct ibmock_qp *qp)
-{
-	const struct ibmock_rule *rule = &entry->rule;
-	uint32_t sites = entry->sites & possible_sites(rule, qp->transport), back = AT(ACK) | AT(RESPONSE);
-	int near = (int)qp->hca->index, far = qp->route.device;
-
-	if (!sites || !rule_allows(rule, QP, qp->transport) || !rule_or(rule, RATE, 1) ||
-	    rule_or(rule, QPI, qp->shared->index) != qp->shared->index)
-		return 0;
-	return (ibmock_inject_fits(rule, qp->route.peer, near, far) ? sites & ~back : 0) |
-	       (ibmock_inject_fits(rule, qp->route.peer, far, near) ? sites & back : 0);
-}
-
-static bool counts_route(const struct ibmock_entry *entry, const struct ibmock_home *home,
-			 const struct ibmock_qp *qp)
-{
-	const struct ibmock_rule *rule = &entry->rule;
-
-	if (!ibmock_schedule_counts(entry))
-		return false;
-	if (home && ibmock_rule_scheduled(rule))
-		return ibmock_rule_names(rule, home->name);
-	return ibmock_rule_names(rule, ibmock_home->name) ||
-	       (qp->route.peer && ibmock_rule_names(rule, qp->route.peer->home->name));
-}
-
-static struct ibmock_plan *with_room(struct ibmock_qp *qp)
-{
-	struct ibmock_plan *plan = qp->fault_state;
-	uint32_t count = plan ? plan->count : 0, room = count ? 2 * count : 2;
-
-	if (plan && count < plan->room)
-		return plan;
-	plan = realloc(plan, sizeof(*plan) + room * sizeof(struct link));
-	if (!plan) {
-		ibmock_warn("no memory to apply a fault rule to QP %u", qp->ibv.qp_num);
-		return NULL;
-	}
-	if (!qp->fault_state)
-		memset(plan, 0, sizeof(*plan));
-	plan->room = room;
-	qp->fault_state = plan;
-	return plan;
-}
-
-static void consider(struct ibmock_entry *entry, struct ibmock_home *home, void *arg)
-{
-	struct ibmock_qp *qp = arg;
-	uint32_t sites = sites_on_route(entry, qp), at;
-	bool counts = counts_route(entry, home, qp);
-	struct ibmock_plan *plan = sites || counts ? with_room(qp) : NULL;
-
-	if (!plan)
-		return;
-	for (at = plan->count++; at && plan->link[at - 1].action > entry->rule.action; at--)
-		plan->link[at] = plan->link[at - 1];
-	plan->link[at] = (struct link){
-		.sites = sites,
-		.ops = rule_or(&entry->rule, OP, UINT32_MAX),
-		.sizes = rule_or(&entry->rule, SIZE, UINT32_MAX),
-		.action = entry->rule.action,
-		.counts = counts,
-		.home = home,
-	};
-	ibmock_inject_judge(&plan->link[at].judge, entry, home, qp->shared->index);
-	plan->sites |= sites;
-	plan->counts |= counts;
-}
-
-void ibmock_inject_plan(struct ibmock_qp *qp)
-{
-	struct ibmock_plan *plan = qp->fault_state;
-
-	if (plan)
-		plan->count = plan->sites = plan->counts = 0;
-	ibmock_inject_each(qp->route.peer, qp->shared->index, consider, qp);
-	plan = qp->fault_state;
-	qp->route.plan = plan && plan->count ? plan : NULL;
-}
-
-void ibmock_inject_forget(struct ibmock_qp *qp)
-{
-	free(qp->fault_state);
-	qp->fault_state = qp->route.plan = NULL;
-}
-
-static struct link *end_of(struct ibmock_plan *plan)
-{
-	return plan->link + plan->count;
-}
-
-static bool applies(const struct link *link, enum ibmock_site site, const struct ibmock_work *work)
-{
-	return (link->sites & BIT(site)) && (link->ops & BIT(work->op->kind)) &&
-	       ibmock_in_range(link->sizes, work->length);
-}
 
 /* Whether the action can do anything to this packet of the message. */
 static bool bites(const struct link *link, enum ibmock_site site, const struct ibmock_work *work,
@@ -164,13 +18,15 @@ static bool bites(const struct link *link, enum ibmock_site site, const struct i
 	switch (link->action) {
 	case IBMOCK_DO_RNR:
 		/* A write takes its receive with its last packet. */
-		return fresh && work->op->receives && packet == (work->op->kind == IBMOCK_OP_SEND ? 0 : work->packets - 1);
+		return fresh && work->op->receives &&
+		       packet == (work->op->kind == IBMOCK_OP_SEND ? 0 : work->packets - 1);
 	case IBMOCK_DO_CORRUPT:
 		return work->length && (work->op->answered ? site == IBMOCK_AT_RESPONSE : fresh);
 	case IBMOCK_DO_REORDER:
 		return fresh && !work->progress->member;
 	case IBMOCK_DO_SCATTER:
-		return fresh && work->op->kind == IBMOCK_OP_WRITE && work->length >= SHORTEST_SCATTERED && !packet;
+		return fresh && work->op->kind == IBMOCK_OP_WRITE && work->length >= SHORTEST_SCATTERED &&
+		       !packet;
 	default:
 		return true;
 	}

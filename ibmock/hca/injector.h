@@ -42,7 +42,7 @@ void ibmock_inject_note(const struct ibmock_entry *cause, const struct ibmock_ru
 
 /* inject_call.c */
 void ibmock_inject_calls_start(void);
-/* While this is set, each call makes the event rules look again for something to act on. */
+/* While this is set, each call off the data path makes the event rules look again for something to act on. */
 void ibmock_inject_calls_watch(bool on);
 
 /* inject_event.c */
@@ -51,5 +51,7 @@ int ibmock_inject_events_start(void);
 void ibmock_inject_events_run(void);
 /* Has that done at due_ns. Under any lock. */
 void ibmock_inject_events_soon(uint64_t due_ns);
+/* Has the routes planned again at due_ns. Under any lock. */
+void ibmock_inject_replan_at(uint64_t due_ns);
 
 #endif

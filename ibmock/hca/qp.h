@@ -90,7 +90,17 @@ struct ibmock_route {
 	char *lost;			 /* the name of the peer, if it has died */
 	struct ibmock_peer *peer;	 /* NULL if the QP does not exist */
 	struct ibmock_shared_qp *target; /* to be read during a visit only */
-	struct ibmock_plan *plan;	 /* inject.c's; NULL when no rule can touch this traffic */
+	struct ibmock_plan *plan;	 /* NULL when no rule can touch the request in hand; see lull */
+};
+
+/* Requests that the rules are known to spare: inject.c's. */
+struct ibmock_lull {
+	struct ibmock_plan *plan; /* NULL when no rule can touch the route */
+	uint32_t ops;		  /* BIT(enum ibmock_op_kind) */
+	uint32_t least, most;	  /* bytes */
+	uint64_t seq_end, reply_end, index_end;
+	uint64_t express_end;  /* an index */
+	uint32_t express_span; /* bytes beyond least */
 };
 
 /* Small sends that may not have landed in the peer yet. */
@@ -163,6 +173,7 @@ struct ibmock_qp {
 	struct ibmock_route route;
 	struct ibmock_express express;
 	struct ibmock_unlanded unlanded;
+	struct ibmock_lull lull;
 	struct ibmock_offer *taken; /* a receive of the peer's that is still to be completed */
 	uint32_t taken_from;	    /* the tag of the peer QP at that time, or 0 */
 	void *fault_state;	    /* inject.c's */

@@ -266,7 +266,7 @@ HOT bool start(struct try *try)
 	work->reply_seq = qp->next_reply_seq;
 	ibmock_flows_advance(qp, work->packets, work->replies);
 	ibmock_route_find(qp, work->address, work->dest_qpn);
-	return likely(!qp->route.plan) || consult_rules(try);
+	return ibmock_inject_spares(qp, work) || consult_rules(try);
 }
 
 bool ibmock_request_run(struct ibmock_qp *qp, struct ibmock_work *work)

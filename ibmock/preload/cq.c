@@ -151,7 +151,8 @@ COLD static int poll_cq_under_rules(struct ibv_cq *cq, int most, struct ibv_wc *
 
 static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
 {
-	return ibmock_inject_calm() ? ibmock_cq_poll(to_cq(cq), most, wc) : poll_cq_under_rules(cq, most, wc);
+	return ibmock_inject_calm("ibv_poll_cq") ? ibmock_cq_poll(to_cq(cq), most, wc)
+						 : poll_cq_under_rules(cq, most, wc);
 }
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)

@@ -40,7 +40,8 @@ int ibmock_enter_pd(const char *call, struct ibv_pd *pd);
 /* The errno value with which a fault rule fails this call, or 0. */
 static inline int ibmock_fails(const char *call, struct ibv_context *context)
 {
-	return ibmock_inject_calm() ? 0 : ibmock_inject_call_slow(call, (int)to_context(context)->hca->index);
+	return ibmock_inject_calm(call) ? 0
+					: ibmock_inject_call_slow(call, (int)to_context(context)->hca->index);
 }
 
 /* Declares and defines an entry point that the installed verbs.h may not know. */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Reads bytes as a record file. What it accepts must come out of a book, and go back in, unchanged. */
-/* fuzz-sources: ibmock/base/config.c ibmock/trace/log.c ibmock/fault/book.c ibmock/fault/parse.c ibmock/fault/print.c ibmock/fault/source.c ibmock/fault/tables.c ibmock/fault/values.c */
+/* fuzz-sources: ibmock/base/config.c ibmock/trace/log.c ibmock/fault/book.c */
+/* fuzz-sources: ibmock/fault/parse.c ibmock/fault/print.c ibmock/fault/source.c */
+/* fuzz-sources: ibmock/fault/tables.c ibmock/fault/values.c */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>

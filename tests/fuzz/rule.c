@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Any rule that parses must print as text that parses to the same rule, and be safe to decide by. */
-/* fuzz-sources: ibmock/base/config.c ibmock/trace/log.c ibmock/fault/book.c ibmock/fault/decide.c ibmock/fault/parse.c ibmock/fault/print.c ibmock/fault/schedule.c ibmock/fault/source.c ibmock/fault/tables.c ibmock/fault/values.c */
+/* fuzz-sources: ibmock/base/config.c ibmock/trace/log.c ibmock/fault/book.c */
+/* fuzz-sources: ibmock/fault/decide.c ibmock/fault/parse.c ibmock/fault/print.c */
+/* fuzz-sources: ibmock/fault/schedule.c ibmock/fault/source.c ibmock/fault/tables.c */
+/* fuzz-sources: ibmock/fault/values.c */
 #include <stdlib.h>
 
 #include "fault/decide.h"
@@ -15,7 +18,8 @@ static void expect_round_trip(const struct ibmock_rule *rule)
 	struct ibmock_rule again;
 
 	ibmock_rule_explain(text, rule);
-	if (ibmock_rule_parse(text, ibmock_rule_print(text, rule) - text, &again) || memcmp(rule, &again, sizeof(again)) != 0)
+	if (ibmock_rule_parse(text, ibmock_rule_print(text, rule) - text, &again) ||
+	    memcmp(rule, &again, sizeof(again)) != 0)
 		abort();
 }
 
@@ -33,7 +37,8 @@ static int exercise(const struct ibmock_rule *rule, UNUSED void *arg)
 	ibmock_entry_init(&one.entry, &one.point, rule);
 	ibmock_judge_init(&judge, &one.entry, 1, 2, 3);
 	for (uint32_t i = 0; i < 8 && one.entry.sites; i++) {
-		struct ibmock_spot spot = { __builtin_ctz(one.entry.sites), i % 2, rule_get(rule, SEQ) + i / 2 };
+		struct ibmock_spot spot = { __builtin_ctz(one.entry.sites), i % 2,
+					    rule_get(rule, SEQ) + i / 2 };
 		bool skipped = ibmock_judge_skip(&judge, spot, 1) != spot.seq;
 
 		if (spot.site >= IBMOCK_AT_CM || spot.seq > INT64_MAX)

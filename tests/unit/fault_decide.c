@@ -73,7 +73,8 @@ static void losses_have_the_rate_and_the_bursts_asked_for(UNUSED void **state)
 
 static void the_order_of_asking_does_not_matter(UNUSED void **state)
 {
-	static const char *const rules[] = { "drop rate=10%", "drop rate=10% burst=6", "drop enter=70% leave=90%" };
+	static const char *const rules[] = { "drop rate=10%", "drop rate=10% burst=6",
+					     "drop enter=70% leave=90%" };
 	static bool lost[5000];
 
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
@@ -97,8 +98,9 @@ static void every_input_changes_the_decisions(UNUSED void **state)
 		uint64_t seed, name;
 		uint32_t qpi, attempt;
 	} rows[] = {
-		{ "drop rate=50%", 2, 2, 3, 0 }, { "drop rate=50%", 1, 3, 3, 0 },	{ "drop rate=50%", 1, 2, 4, 0 },
-		{ "drop rate=50%", 1, 2, 3, 1 }, { "drop rate=50% qp=rc", 1, 2, 3, 0 },
+		{ "drop rate=50%", 2, 2, 3, 0 },       { "drop rate=50%", 1, 3, 3, 0 },
+		{ "drop rate=50%", 1, 2, 4, 0 },       { "drop rate=50%", 1, 2, 3, 1 },
+		{ "drop rate=50% qp=rc", 1, 2, 3, 0 },
 	};
 	struct subject base, other;
 
@@ -117,11 +119,16 @@ static void every_input_changes_the_decisions(UNUSED void **state)
 static void counting_selectors(UNUSED void **state)
 {
 	static const char *const rows[][2] = {
-		{ "drop nth=3", "..x......." },		     { "drop nth=3 count=2", "..xx......" },
-		{ "drop count=2", "xx........" },	     { "drop every=3", "..x..x..x." },
-		{ "drop nth=2 every=4", ".x...x...x" },	     { "drop every=2 count=3", ".x.x.x...." },
-		{ "drop seq=4", "....x....." },		     { "drop seq=4 attempt=1", ".........." },
-		{ "drop seq=4 attempt=0-7", "....x....." }, { "drop after=3", ".........." },
+		{ "drop nth=3", "..x......." },
+		{ "drop nth=3 count=2", "..xx......" },
+		{ "drop count=2", "xx........" },
+		{ "drop every=3", "..x..x..x." },
+		{ "drop nth=2 every=4", ".x...x...x" },
+		{ "drop every=2 count=3", ".x.x.x...." },
+		{ "drop seq=4", "....x....." },
+		{ "drop seq=4 attempt=1", ".........." },
+		{ "drop seq=4 attempt=0-7", "....x....." },
+		{ "drop after=3", ".........." },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
@@ -187,8 +194,8 @@ static void a_long_record_repeats_each_strike(UNUSED void **state)
 	for (uint64_t seq = PACKETS; seq--;) {
 		if (!strikes(&original, seq, seq % 2))
 			continue;
-		ibmock_rule_exact(&exact, &original.entry.rule, "me", 3, (struct ibmock_spot){ IBMOCK_AT_DATA, seq % 2, seq },
-				  original.value);
+		ibmock_rule_exact(&exact, &original.entry.rule, "me", 3,
+				  (struct ibmock_spot){ IBMOCK_AT_DATA, seq % 2, seq }, original.value);
 		assert_int_equal(ibmock_draft_add(&exact, &draft), 0);
 	}
 	book = ibmock_draft_bind(&draft);

@@ -63,7 +63,9 @@ static void spellings_agree(UNUSED void **state)
 		{ "event type=IBV_EVENT_QP_FATAL", "event type=QP_FATAL" },
 		{ "", "" },
 		{ " ;; \n# drop; nonsense\n", "" },
-		{ "\xef\xbb\xbf" "drop\r\n\r\n\treorder # why\r\nrnr;duplicate", "drop|reorder|rnr|duplicate" },
+		{ "\xef\xbb\xbf"
+		  "drop\r\n\r\n\treorder # why\r\nrnr;duplicate",
+		  "drop|reorder|rnr|duplicate" },
 		{ "# ibmock record, format 1\r\ndrop seq=1", "drop seq=1" },
 	};
 
@@ -169,10 +171,12 @@ static struct ibmock_book *book_of(const char *text)
 
 static void books_ignore_order_and_repeats(UNUSED void **state)
 {
-	struct ibmock_book *a = book_of("delay qpi=1 seq=9 time=2ms; drop; delay qpi=1 seq=3 time=1ms; port-down");
+	struct ibmock_book *a =
+		book_of("delay qpi=1 seq=9 time=2ms; drop; delay qpi=1 seq=3 time=1ms; port-down");
 	struct ibmock_book *b = book_of("drop; delay qpi=1 seq=3 time=1ms; port-down; drop;"
 					"delay qpi=1 seq=9 time=2ms; delay qpi=1 seq=9 time=2ms");
-	struct ibmock_book *c = book_of("delay qpi=1 seq=9 time=3ms; drop; delay qpi=1 seq=3 time=1ms; port-down");
+	struct ibmock_book *c =
+		book_of("delay qpi=1 seq=9 time=3ms; drop; delay qpi=1 seq=3 time=1ms; port-down");
 	char text[IBMOCK_RULE_SIZE] = "";
 
 	assert_int_equal(a->size, b->size);

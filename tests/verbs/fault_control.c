@@ -153,7 +153,8 @@ static void event_has_its_consequences(void)
 	struct pair pair = PAIR_CARRYING("", "", .srq = true);
 	char rule[64];
 
-	assert_int_equal(ibv_modify_srq(pair.a->srq, &(struct ibv_srq_attr){ .srq_limit = 1 }, IBV_SRQ_LIMIT), 0);
+	assert_int_equal(ibv_modify_srq(pair.a->srq, &(struct ibv_srq_attr){ .srq_limit = 1 }, IBV_SRQ_LIMIT),
+			 0);
 	snprintf(rule, sizeof(rule), "event type=%s dev=mock0", row->name);
 	add_rule(rule);
 	expect_event(pair.a, row->type);
@@ -188,7 +189,8 @@ static void event_waits_for_its_qp(void)
 
 static void event_follows_packets(void)
 {
-	struct pair pair = PAIR_CARRYING("event type=SM_CHANGE after=2 every=3 count=2", "", .type = IBV_QPT_UD);
+	struct pair pair =
+		PAIR_CARRYING("event type=SM_CHANGE after=2 every=3 count=2", "", .type = IBV_QPT_UD);
 
 	for (int i = 0; i < 2; i++) {
 		assert_int_equal(arriving(pair, 2), 2);
@@ -244,7 +246,9 @@ static void nth_call_fails_with_its_errno(void)
 
 static int make_call(struct ep *ep, const char *name)
 {
-	struct ibv_qp_init_attr init = { .send_cq = ep->send_cq, .recv_cq = ep->send_cq, .qp_type = IBV_QPT_UD };
+	struct ibv_qp_init_attr init = { .send_cq = ep->send_cq,
+					 .recv_cq = ep->send_cq,
+					 .qp_type = IBV_QPT_UD };
 	struct ibv_context *context = ep->context;
 	struct ibv_send_wr *bad_send;
 	struct ibv_recv_wr *bad_recv;
@@ -254,28 +258,39 @@ static int make_call(struct ep *ep, const char *name)
 
 	return MAKES(ibv_get_device_list, NULL) + MAKES(ibv_open_device, context->device) +
 	       VALUE(ibv_query_device, context, &(struct ibv_device_attr){ 0 }) +
-	       VALUE(ibv_query_port, context, 1, &(struct ibv_port_attr){ 0 }) + MINUS(ibv_query_gid, context, 1, 0, &group) +
+	       VALUE(ibv_query_port, context, 1, &(struct ibv_port_attr){ 0 }) +
+	       MINUS(ibv_query_gid, context, 1, 0, &group) +
 	       MINUS(ibv_query_pkey, context, 1, 0, &(__be16){ 0 }) + MAKES(ibv_alloc_pd, context) +
-	       VALUE(ibv_dealloc_pd, must(ibv_alloc_pd(context))) + MAKES(ibv_alloc_td, context, &(struct ibv_td_init_attr){ 0 }) +
-	       MAKES(ibv_alloc_parent_domain, context, &(struct ibv_parent_domain_init_attr){ .pd = ep->pd }) +
+	       VALUE(ibv_dealloc_pd, must(ibv_alloc_pd(context))) +
+	       MAKES(ibv_alloc_td, context, &(struct ibv_td_init_attr){ 0 }) +
+	       MAKES(ibv_alloc_parent_domain, context,
+		     &(struct ibv_parent_domain_init_attr){ .pd = ep->pd }) +
 	       MAKES(ibv_reg_mr, ep->pd, ep->buf, 1, 0) +
-	       MINUS(ibv_rereg_mr, ep->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0) + VALUE(ibv_dereg_mr, ep->mr) +
-	       MAKES(ibv_alloc_mw, ep->pd, IBV_MW_TYPE_1) + VALUE(ibv_dealloc_mw, must(ibv_alloc_mw(ep->pd, IBV_MW_TYPE_1))) +
+	       MINUS(ibv_rereg_mr, ep->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0) +
+	       VALUE(ibv_dereg_mr, ep->mr) + MAKES(ibv_alloc_mw, ep->pd, IBV_MW_TYPE_1) +
+	       VALUE(ibv_dealloc_mw, must(ibv_alloc_mw(ep->pd, IBV_MW_TYPE_1))) +
 	       MAKES(ibv_create_comp_channel, context) + MAKES(ibv_create_cq, context, 1, NULL, NULL, 0) +
-	       VALUE(ibv_resize_cq, ep->send_cq, 512) + VALUE(ibv_destroy_cq, must(ibv_create_cq(context, 1, NULL, NULL, 0))) +
-	       VALUE(ibv_req_notify_cq, ep->send_cq, 0) - VALUE(ibv_poll_cq, ep->send_cq, 1, &(struct ibv_wc){ 0 }) +
+	       VALUE(ibv_resize_cq, ep->send_cq, 512) +
+	       VALUE(ibv_destroy_cq, must(ibv_create_cq(context, 1, NULL, NULL, 0))) +
+	       VALUE(ibv_req_notify_cq, ep->send_cq, 0) -
+	       VALUE(ibv_poll_cq, ep->send_cq, 1, &(struct ibv_wc){ 0 }) +
 	       MINUS(ibv_get_cq_event, ep->channel, &cq, &cq_context) +
 	       MINUS(ibv_get_async_event, context, &(struct ibv_async_event){ 0 }) +
 	       MAKES(ibv_create_srq, ep->pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1 } }) +
 	       VALUE(ibv_modify_srq, ep->srq, &(struct ibv_srq_attr){ .srq_limit = 1 }, IBV_SRQ_LIMIT) +
 	       VALUE(ibv_query_srq, ep->srq, &(struct ibv_srq_attr){ 0 }) +
-	       VALUE(ibv_destroy_srq, must(ibv_create_srq(ep->pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1 } }))) +
-	       MAKES(ibv_create_qp, ep->pd, &init) + VALUE(ibv_modify_qp, ep->qp, &(struct ibv_qp_attr){ 0 }, IBV_QP_STATE) +
-	       VALUE(ibv_query_qp, ep->qp, &(struct ibv_qp_attr){ 0 }, 0, &init) + VALUE(ibv_destroy_qp, ep->qp) +
-	       MAKES(ibv_create_ah, ep->pd, &(struct ibv_ah_attr){ .dlid = 1, .port_num = 1 }) + VALUE(ibv_destroy_ah, ep->ah) +
-	       VALUE(ibv_attach_mcast, ep->qp, &group, 0xc000) + VALUE(ibv_detach_mcast, ep->qp, &group, 0xc000) +
+	       VALUE(ibv_destroy_srq,
+		     must(ibv_create_srq(ep->pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1 } }))) +
+	       MAKES(ibv_create_qp, ep->pd, &init) +
+	       VALUE(ibv_modify_qp, ep->qp, &(struct ibv_qp_attr){ 0 }, IBV_QP_STATE) +
+	       VALUE(ibv_query_qp, ep->qp, &(struct ibv_qp_attr){ 0 }, 0, &init) +
+	       VALUE(ibv_destroy_qp, ep->qp) +
+	       MAKES(ibv_create_ah, ep->pd, &(struct ibv_ah_attr){ .dlid = 1, .port_num = 1 }) +
+	       VALUE(ibv_destroy_ah, ep->ah) + VALUE(ibv_attach_mcast, ep->qp, &group, 0xc000) +
+	       VALUE(ibv_detach_mcast, ep->qp, &group, 0xc000) +
 	       VALUE(ibv_post_send, ep->qp, &(struct ibv_send_wr){ 0 }, &bad_send) +
-	       VALUE(ibv_post_recv, must(ibv_create_qp(ep->pd, &init)), &(struct ibv_recv_wr){ 0 }, &bad_recv) +
+	       VALUE(ibv_post_recv, must(ibv_create_qp(ep->pd, &init)), &(struct ibv_recv_wr){ 0 },
+		     &bad_recv) +
 	       VALUE(ibv_post_srq_recv, ep->srq, &(struct ibv_recv_wr){ 0 }, &bad_recv);
 }
 

@@ -20,10 +20,10 @@ static inline void serve_with(void *rules)
 }
 
 /* "client" on mock0 and "server" on mock1, each with rules of its own. */
-#define PAIR_CARRYING(ours, theirs, ...)                                          \
-	({                                                                        \
-		struct child *host_ = host_start_with(serve_with, (void *)(theirs)); \
-		carry(ours);                                                      \
+#define PAIR_CARRYING(ours, theirs, ...)                                                     \
+	({                                                                                   \
+		struct child *host_ = host_start_with(serve_with, (void *)(theirs));         \
+		carry(ours);                                                                 \
 		pair_open(OPTS(__VA_ARGS__), OPTS(.host = host_, .device = 1, __VA_ARGS__)); \
 	})
 

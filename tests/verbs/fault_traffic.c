@@ -70,8 +70,9 @@ static const struct mix {
 	{ "loss", "drop rate=5%" },
 	{ "acks", "drop rate=30% packet=ack,response attempt=0-2" },
 	{ "bursts", "drop rate=10% burst=4 attempt=0-1" },
-	{ "everything", "drop rate=3%; duplicate rate=10%; reorder rate=20%; rnr rate=5%; scatter rate=20% time=10us;"
-			"delay rate=5% packet=data,ack,response completion=send,recv time=50us jitter=50us" },
+	{ "everything",
+	  "drop rate=3%; duplicate rate=10%; reorder rate=20%; rnr rate=5%; scatter rate=20% time=10us;"
+	  "delay rate=5% packet=data,ack,response completion=send,recv time=50us jitter=50us" },
 };
 
 static void rc_delivers_once_and_in_order(void)
@@ -86,9 +87,10 @@ static void rc_delivers_once_and_in_order(void)
 		for (unsigned int i = 0; i < BATCH; i++) {
 			fill(pair.a, i * size, size, first + i + 1);
 			post_recv(pair.b, .id = first + i, .offset = i * size, .length = size);
-			post(pair.a, SEND_WITH_IMM, .id = first + i, .imm = first + i, .offset = i * size, .length = size);
-			post(pair.a, ATOMIC_FETCH_AND_ADD, .flags = i + 1 < BATCH ? 0 : IBV_SEND_SIGNALED, .offset = word,
-			     .length = 8, .remote = word, .compare_add = 1);
+			post(pair.a, SEND_WITH_IMM, .id = first + i, .imm = first + i, .offset = i * size,
+			     .length = size);
+			post(pair.a, ATOMIC_FETCH_AND_ADD, .flags = i + 1 < BATCH ? 0 : IBV_SEND_SIGNALED,
+			     .offset = word, .length = 8, .remote = word, .compare_add = 1);
 		}
 		for (unsigned int i = 0; i < BATCH; i++) {
 			assert_int_equal(expect_ok(pair.a, SQ).wr_id, first + i);
@@ -221,7 +223,8 @@ static void selectors_aim(void)
 	snprintf(rule, sizeof(rule), "delay time=1us %s", aim->selectors);
 	setenv("IBMOCK_DEVICES", "ib,ib,ib", 1);
 	rc = PAIR_CARRYING(rule, "");
-	ud = pair_open(OPTS(.type = IBV_QPT_UD), OPTS(.type = IBV_QPT_UD, .host = rc.b->opts.host, .device = 1));
+	ud = pair_open(OPTS(.type = IBV_QPT_UD),
+		       OPTS(.type = IBV_QPT_UD, .host = rc.b->opts.host, .device = 1));
 	post_recv(rc.b, .length = 100);
 	post_recv(ud.b, .length = 200);
 	post(rc.a, SEND, .length = 100);
@@ -234,6 +237,55 @@ static void selectors_aim(void)
 	expect_ok(ud.a, SQ);
 	expect_ok(ud.b, RQ);
 	assert_int_equal(fired(rc.a), aim->hits);
+}
+
+static void rule_waits_for_its_time(void)
+{
+	uint64_t start = now_ms();
+	struct pair pair = PAIR_CARRYING("duplicate at=1.2s", "");
+
+	while (!fired(pair.a)) {
+		require(now_ms() - start < DEADLINE_MS);
+		expect_delivery(pair.a, pair.b);
+		usleep(1000);
+	}
+	require(now_ms() - start >= 1199);
+}
+
+/* Spared requests take a short cut, which must end where a rule strikes, whatever came before. */
+static void rules_strike_amid_spared_traffic(void)
+{
+	struct pair pair = PAIR_CARRYING(
+		"duplicate size=9; delay op=read packet=response rate=100% time=1us;"
+		"drop seq=2999; drop packet=ack seq=3500; delay completion=send seq=3998 time=1us",
+		"");
+	uint64_t odd = 0;
+
+	for (unsigned int i = 0; i < 4000; i++) {
+		if (i % 701 == 700)
+			post(pair.a, RDMA_READ, .length = 8);
+		else
+			post(pair.a, RDMA_WRITE, .length = i % 509 == 508 ? 9 : i % 3 ? 8 : 10);
+		odd += i % 701 == 700 || i % 509 == 508;
+		expect_ok(pair.a, SQ);
+	}
+	assert_int_equal(fired(pair.a), odd + 3);
+}
+
+static void rules_strike_amid_spared_sends(void)
+{
+	struct pair pair;
+
+	carry("delay size=9 time=1us; delay size=2000 time=1us; delay seq=2999 time=1us;"
+	      "delay completion=send seq=3501 time=1us; delay completion=recv seq=3998 time=1us");
+	pair = PAIR(.mtu = IBV_MTU_4096);
+	for (unsigned int i = 0; i < 4000; i++) {
+		post_recv(pair.b, .length = 4096);
+		post(pair.a, SEND, .length = i % 1000 == 500 ? 9 : i % 1000 == 700 ? 2000 : 10 + i % 2);
+		expect_ok(pair.a, SQ);
+		expect_ok(pair.b, RQ);
+	}
+	assert_int_equal(fired(pair.a), 11);
 }
 
 static void delayed_send_reads_its_buffer_late(void)
@@ -254,7 +306,8 @@ static void delayed_send_reads_its_buffer_late(void)
 
 static void delayed_completion_leaves_the_other_alone(void)
 {
-	struct pair pair = PAIR_CARRYING("delay completion=send seq=1 time=30m; delay completion=recv seq=2 time=30m", "");
+	struct pair pair = PAIR_CARRYING(
+		"delay completion=send seq=1 time=30m; delay completion=recv seq=2 time=30m", "");
 
 	send_numbered(pair, 3);
 	assert_string_equal(arrivals(pair.b, 2), "01");
@@ -286,7 +339,8 @@ static void only_ud_receives_a_duplicate(void)
 
 static void datagram_is_overtaken_by_its_window(void)
 {
-	struct pair pair = PAIR_CARRYING("reorder seq=1 window=3 time=30m; reorder seq=6 time=1ms", "", .type = IBV_QPT_UD);
+	struct pair pair = PAIR_CARRYING("reorder seq=1 window=3 time=30m; reorder seq=6 time=1ms", "",
+					 .type = IBV_QPT_UD);
 
 	send_numbered(pair, 7);
 	assert_string_equal(arrivals(pair.b, 7), "0234156");
@@ -295,7 +349,8 @@ static void datagram_is_overtaken_by_its_window(void)
 static void work_queue_keeps_its_order_unless_illegal(void)
 {
 	struct pair pair = PAIR_CARRYING("reorder completion=recv seq=0 time=5ms;"
-					 "reorder completion=recv seq=2 window=1 time=30m illegal=yes", "");
+					 "reorder completion=recv seq=2 window=1 time=30m illegal=yes",
+					 "");
 
 	send_numbered(pair, 2);
 	assert_string_equal(arrivals(pair.b, 2), "01");
@@ -305,7 +360,8 @@ static void work_queue_keeps_its_order_unless_illegal(void)
 
 static void reply_overtakes_the_send_completion(void)
 {
-	struct pair pair = PAIR_CARRYING("reorder completion=send proc=client window=1 time=30m", "", .one_cq = true);
+	struct pair pair =
+		PAIR_CARRYING("reorder completion=send proc=client window=1 time=30m", "", .one_cq = true);
 
 	post_recv(pair.a, .length = 8);
 	send_numbered(pair, 1);
@@ -332,7 +388,8 @@ static void scattered_write_lands_end_first(void)
 
 static void corruption_flips_one_bit(void)
 {
-	struct pair pair = PAIR_CARRYING("corrupt op=write nth=2 bit=67; corrupt op=read bit=0 count=1; corrupt op=send", "");
+	struct pair pair = PAIR_CARRYING(
+		"corrupt op=write nth=2 bit=67; corrupt op=read bit=0 count=1; corrupt op=send", "");
 
 	post(pair.a, RDMA_WRITE, .length = 3000);
 	post(pair.a, RDMA_READ, .offset = 8 * KIB, .remote = 8 * KIB, .length = 3000);
@@ -361,7 +418,9 @@ static void forced_rnr_uses_up_the_retries(void)
 }
 
 #define STATUS(name, on) { #name, IBV_WC_##name, on },
-enum { SRD = 0 };
+enum {
+	SRD = 0
+};
 
 static const struct status {
 	const char *name;
@@ -407,6 +466,9 @@ static const struct test_case cases[] = {
 	CASE(rule_that_both_carry_counts_once),
 	CASE(short_cut_unless_rto_is_real),
 	CASE(selectors_aim, ROWS(aims)),
+	CASE(rule_waits_for_its_time),
+	CASE(rules_strike_amid_spared_traffic),
+	CASE(rules_strike_amid_spared_sends, .on = RC | UD, BOTH),
 	CASE(delayed_send_reads_its_buffer_late, .on = RC | UD),
 	CASE(delayed_completion_leaves_the_other_alone, .on = RC | UC | UD),
 	CASE(only_ud_receives_a_duplicate, .on = RC | UC | UD),
