@@ -122,13 +122,12 @@ void ibmock_cq_absorb_carefully(struct ibmock_cq *cq)
 	cq->careful = false;
 }
 
-NOINLINE static int idle(void)
+NOINLINE static void idle(void)
 {
 	if (unlikely(load_relaxed(&ibmock_timers_due_ns) != NEVER))
 		ibmock_timers_run();
 	if (unlikely(++empty_polls % EMPTY_POLLS_PER_YIELD == 0))
 		sched_yield();
-	return 0;
 }
 
 /* Takes completions into wc, or without it one into cq->current. */
@@ -153,9 +152,10 @@ HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
 	if (unlikely(cq->failed) && !taken)
 		taken = -EOVERFLOW;
 	ibmock_unlock(&cq->lock);
-	if (!taken)
-		return idle();
-	empty_polls = 0;
+	if (taken)
+		empty_polls = 0;
+	else
+		idle();
 	return taken;
 }
 
@@ -171,7 +171,12 @@ int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 	if (ibmock_inherited(&cq->owned))
 		return -ibmock_refuse_inherited("ibv_poll_cq");
 	arrivals = ibmock_inbox_ready(cq);
-	return arrivals || load_relaxed(&cq->count) ? take_into(cq, most, wc, arrivals) : idle();
+	if (!arrivals && !load_relaxed(&cq->count)) {
+		/* "Empty" must not be a time slice old: programs act on it, as by closing a connection. */
+		idle();
+		arrivals = ibmock_inbox_ready(cq);
+	}
+	return arrivals || load_relaxed(&cq->count) ? take_into(cq, most, wc, arrivals) : 0;
 }
 
 void ibmock_cq_arm(struct ibmock_cq *cq, bool solicited_only)
