@@ -19,3 +19,5 @@ tests_ucp_sockaddr_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS)
 tests_ucp_sockaddr_LDADD = $(UCX_LIBS)
 endif
 
+TESTS += tests/e2e/cm_tools.sh
+EXTRA_DIST += tests/e2e/cm_tools.sh
