@@ -10,7 +10,8 @@ perf_libperf_a_SOURCES = \
 	perf/link.c perf/link.h perf/meet.c perf/meet.h perf/meter.c perf/meter.h \
 	perf/mock.c perf/mock.h perf/model.c perf/model.h perf/op_am.c perf/op_remote.c \
 	perf/op_remote.h perf/op_stream.c perf/op_tag.c perf/options.c perf/options.h perf/payload.c \
-	perf/payload.h perf/plan.c perf/plan.h perf/report.c perf/report.h perf/reproduce.c \
+	perf/payload.h perf/plan.c perf/plan.h perf/quirks.c perf/quirks.h \
+	perf/report.c perf/report.h perf/reproduce.c \
 	perf/reproduce.h perf/rings.c perf/rings.h perf/session.c perf/session.h perf/summary.c \
 	perf/summary.h perf/talk.c perf/talk.h perf/values.c perf/values.h perf/verify.c \
 	perf/verify.h

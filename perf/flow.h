@@ -62,6 +62,10 @@ struct perf_link {
 	/* Put tests. */
 	uint64_t bells_rung, bells_heard;
 
+	/* Atomic tests that supply UCX's requests: one for each tx slot. */
+	uint8_t *requests;
+	size_t request_size;
+
 	/* Stream tests. */
 	size_t piece; /* bytes that the last receive brought */
 	void *chunk;  /* data that UCX has lent */

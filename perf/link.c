@@ -2,10 +2,10 @@
 /* Builds a connection from the context up, and takes it down again, whole or half built. */
 #include "perf/link.h"
 
+#include "perf/quirks.h"
 #include "perf/rings.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define HAS_FAILOVER (UCP_API_VERSION >= UCP_VERSION(1, 22))
 
@@ -47,26 +47,6 @@ static bool check_failover(struct perf_flow *flow)
 	       perf_flow_refuse(flow, "UCX can fail over only puts, gets and active messages; use -e");
 }
 
-static void prefer(ucp_config_t *config, const char *variable, const char *value)
-{
-	if (!getenv(variable))
-		ucp_config_modify(config, variable + strlen("UCX_"), value);
-}
-
-static void suit_recovery(ucp_config_t *config, enum perf_recovery recovery)
-{
-	if (recovery == PERF_RECOVER_FAILOVER) {
-		prefer(config, "UCX_MAX_RMA_RAILS", "8");
-		prefer(config, "UCX_MAX_EAGER_RAILS", "8");
-	}
-	/*
-	 * Before 1.14, UCX aborts if an endpoint with a keepalive lane fails during its wire-up. The side
-	 * channel shows a dead peer anyway.
-	 */
-	if (recovery == PERF_RECOVER_PEER && UCP_API_VERSION < UCP_VERSION(1, 14))
-		prefer(config, "UCX_KEEPALIVE_INTERVAL", "inf");
-}
-
 ucs_status_t perf_link_context(const struct perf_flow *flow, const char *device, ucp_context_h *context)
 {
 	const struct perf_options *options = flow->options;
@@ -81,7 +61,7 @@ ucs_status_t perf_link_context(const struct perf_flow *flow, const char *device,
 	status = ucp_config_read(NULL, NULL, &config);
 	if (status != UCS_OK)
 		return status;
-	suit_recovery(config, options->recovery);
+	perf_quirks_apply(config, options);
 	if (device)
 		status = ucp_config_modify(config, "NET_DEVICES", device);
 	if (status == UCS_OK)
@@ -244,5 +224,6 @@ void perf_link_close(struct perf_flow *flow)
 	if (link->context)
 		ucp_cleanup(link->context);
 	free(link->headers);
+	free(link->requests);
 	*link = (struct perf_link){ 0 };
 }

@@ -2,10 +2,13 @@
 /* Operations on the peer's memory: put, get and the atomics. */
 #include "perf/op_remote.h"
 
+#include "perf/quirks.h"
 #include "perf/rings.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define SPINS_PER_YIELD 4096
 
@@ -109,6 +112,33 @@ static ucs_status_ptr_t get_send(struct perf_flow *flow, struct perf_slot *slot)
 			   &slot->param);
 }
 
+static void on_own_request_done(void *request, ucs_status_t status, void *slot)
+{
+	(void)request;
+	perf_slot_complete(slot, status, "an operation");
+}
+
+static bool supply_requests(struct perf_flow *flow)
+{
+	ucp_context_attr_t attr = { .field_mask = UCP_ATTR_FIELD_REQUEST_SIZE };
+	ucs_status_t status = ucp_context_query(flow->link.context, &attr);
+	struct perf_link *link = &flow->link;
+
+	if (status != UCS_OK)
+		return perf_flow_error(flow, status, "asking for the size of a request");
+	link->request_size = roundup(attr.request_size, sizeof(max_align_t));
+	link->requests = perf_must(calloc(flow->tx.count + 1, link->request_size));
+	for (size_t i = 0; i < flow->tx.count; i++) {
+		ucp_request_param_t *param = &flow->tx.slots[i].param;
+
+		/* UCX's part lies before the pointer. Without the flag it would free an add's request. */
+		param->request = link->requests + (i + 1) * link->request_size;
+		param->op_attr_mask |= UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+		param->cb.send = on_own_request_done;
+	}
+	return true;
+}
+
 static bool atomic_open(struct perf_flow *flow)
 {
 	for (size_t i = 0; i < flow->tx.count; i++) {
@@ -119,11 +149,13 @@ static bool atomic_open(struct perf_flow *flow)
 		if (flow->op->fetches)
 			slot->param.op_attr_mask |= UCP_OP_ATTR_FIELD_REPLY_BUFFER;
 	}
-	return true;
+	return !perf_quirks_atomics_can_fail(flow->options) || supply_requests(flow);
 }
 
 static ucs_status_ptr_t atomic_send(struct perf_flow *flow, struct perf_slot *slot)
 {
+	if (flow->link.requests)
+		memset((uint8_t *)slot->param.request - flow->link.request_size, 0, flow->link.request_size);
 	return ucp_atomic_op_nbx(flow->link.ep, flow->op->atomic, &slot->operand, 1, slot->remote,
 				 flow->link.rkey, &slot->param);
 }

@@ -10,8 +10,8 @@
 #define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_"
 
 /* Where the run took place or wrote to, and what it is called, do not change what happens. */
-static const char *const left_out[] = { "IBMOCK_SEED=", "IBMOCK_DIR=", "IBMOCK_FABRIC=", "IBMOCK_NAME=",
-					"UCX_LOG_FILE=" };
+static const char *const left_out[] = { "IBMOCK_SEED=", "IBMOCK_DIR=", "IBMOCK_FABRIC=",
+					"IBMOCK_NAME=", "IBMOCK_JOB=", "UCX_LOG_FILE=" };
 
 static bool starts_with(const char *text, const char *prefix)
 {
