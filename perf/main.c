@@ -31,11 +31,14 @@ static void write_text(const char *text)
 		_exit(PERF_TRANSPORT);
 }
 
-/* UCX aborts on a failed assertion, and on a dead lane if the endpoint has no error handling. */
-static void on_abort(int number)
+/*
+ * Runs after UCX has printed its backtrace. UCX aborts on a failed assertion and on an error that
+ * nobody handles, and it follows the pointers in a damaged header.
+ */
+static void on_crash(int number)
 {
-	(void)number;
-	write_text("perftest: UCX aborted the process; without -e it does that when a lane fails\n");
+	write_text(number == SIGABRT ? "perftest: UCX aborted the process\n"
+				     : "perftest: the process crashed on a bad address\n");
 	if (reproducer) {
 		write_text("perftest: to reproduce: ");
 		write_text(reproducer);
@@ -205,7 +208,9 @@ int main(int argc, char **argv)
 	side.seed = perf_mock_seed();
 	if (side.client)
 		reproducer = perf_reproduce_command(argv, perf_mock_loaded(), side.seed);
-	signal(SIGABRT, on_abort);
+	signal(SIGABRT, on_crash);
+	signal(SIGSEGV, on_crash);
+	signal(SIGBUS, on_crash);
 	status = run(&side, &plan);
 	perf_plan_free(&plan);
 	if ((fflush(stdout) || ferror(stdout)) && !status) {

@@ -49,7 +49,7 @@ static const struct quirk {
 	/* The second generation of protocols has no atomics for endpoints with error handling. */
 	{ "UCX_PROTO_ENABLE", "n", !BEFORE(16), perf_quirks_atomics_can_fail },
 	/* UD resends nothing until a protocol uses the interface, so a lost connection packet is a hang. */
-	{ "UCX_ADAPTIVE_PROGRESS", "n", !BEFORE(17), picks_protocols_late },
+	{ "UCX_ADAPTIVE_PROGRESS", "n", !BEFORE(16), picks_protocols_late },
 };
 
 void perf_quirks_apply(ucp_config_t *config, const struct perf_options *options)

@@ -117,7 +117,8 @@ static void print_stall(const json_t *stall, FILE *out)
 
 static void print_faults(const json_t *joined, FILE *out)
 {
-	const json_t *rule;
+	const json_t *rule, *lane;
+	bool datagrams = false;
 	size_t i;
 
 	fprintf(out, "Faults:          %" PRIu64 " took effect (seed %" PRIu64 ")\n",
@@ -129,8 +130,11 @@ static void print_faults(const json_t *joined, FILE *out)
 		else
 			fprintf(out, "  %-14s %s\n", "never", perf_json_string(rule, "rule"));
 	}
-	fprintf(out, "Retransmissions: %" PRIu64 " by the adapters\n",
-		perf_json_number(joined, "retransmits"));
+	json_array_foreach(json_object_get(joined, "transports"), i, lane)
+		datagrams |= !strncmp(json_string_value(lane), "ud_", strlen("ud_"));
+	fprintf(out, "Retransmissions: %" PRIu64 " by the adapters%s\n",
+		perf_json_number(joined, "retransmits"),
+		datagrams ? "; on UD, UCX resends without counting" : "");
 }
 
 void perf_summary_print(const struct perf_summary *summary, const json_t *joined, FILE *out)
