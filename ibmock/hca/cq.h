@@ -132,7 +132,7 @@ struct ibmock_held {
 };
 
 /* held.c: completions that a fault holds back. These need the CQ's lock. True if it keeps the entry. */
-bool ibmock_held_keep(struct ibmock_cq *cq, const struct ibmock_cqe *cqe, const struct ibmock_hold *hold);
+bool ibmock_held_keep(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold);
 /* Releases those that are due, and with qp all of that QP's. */
 void ibmock_held_release(struct ibmock_cq *cq, const struct ibmock_qp *qp);
 

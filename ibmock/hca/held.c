@@ -17,14 +17,34 @@ void ibmock_held_free(struct ibmock_held *held)
 	free(held);
 }
 
-bool ibmock_held_keep(struct ibmock_cq *cq, const struct ibmock_cqe *cqe, const struct ibmock_hold *hold)
+/*
+ * A QP's own receive queue is a ring, and only its oldest entry makes room. So a completion takes that
+ * entry from those that it overtakes, which are the held ones before end.
+ */
+static void overtake(struct ibmock_cq *cq, struct ibmock_cqe *cqe, struct list *end)
+{
+	for (struct list *at = end->prev; cqe->recv && !cqe->qp->rq->is_srq && at != &cq->held;
+	     at = at->prev) {
+		struct ibmock_cqe *older = &container_of(at, struct ibmock_held, link)->cqe;
+		struct ibmock_recv *entry = older->recv;
+
+		if (entry && older->qp == cqe->qp) {
+			older->recv = cqe->recv;
+			cqe->recv = entry;
+		}
+	}
+}
+
+bool ibmock_held_keep(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold)
 {
 	bool delayed = hold && hold->delay_us && !cqe->wc.status;
 	struct ibmock_held *held;
 	struct ibmock_cqe copy;
 
-	if (!delayed && !cqe->qp->held[cqe->receive] && !cqe->wc.status)
+	if (!delayed && !cqe->qp->held[cqe->receive] && !cqe->wc.status) {
+		overtake(cq, cqe, &cq->held);
 		return false;
+	}
 	held = cqe->wc.status ? NULL : malloc(sizeof(*held));
 	if (!held) {
 		/* An error comes after all that its QP completed before. */
@@ -60,6 +80,7 @@ void ibmock_held_release(struct ibmock_cq *cq, const struct ibmock_qp *qp)
 		if (*behind)
 			continue;
 		if (held->cqe.qp == qp || held->due_ns <= now || held->release_at <= cq->appended) {
+			overtake(cq, &held->cqe, &held->link);
 			ibmock_cq_append(cq, &held->cqe);
 			ibmock_held_free(held);
 		} else {
