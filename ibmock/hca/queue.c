@@ -38,6 +38,9 @@ HOT void complete(struct ibmock_qp *qp, const struct ibmock_work *work)
 		return;
 	ibmock_lock(&cq->lock);
 	cqe = ibmock_send_cqe(qp, work->wr_id, work->op->wc_opcode, work->length);
+	/* libefa reports a read as a send, and libfabric 1.17 knows no other way. */
+	if (unlikely(qp->transport == IBMOCK_SRD) && work->op->answered)
+		cqe->wc.opcode = IBV_WC_SEND;
 	if (unlikely(progress->error))
 		report(qp, work, cqe);
 	ibmock_cq_commit(cq, cqe, &progress->damage.send_hold);

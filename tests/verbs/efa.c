@@ -263,7 +263,7 @@ static void reads_and_writes_survive_loss(void)
 	assert_int_equal(expect_ok(p.a, SQ).opcode, IBV_WC_RDMA_WRITE);
 	expect_data(p.b, 3, length, 1);
 	srd_post(p.a, RDMA_READ, .offset = 128 * KIB, .length = length, .remote = 3);
-	assert_int_equal(expect_ok(p.a, SQ).opcode, IBV_WC_RDMA_READ);
+	assert_int_equal(expect_ok(p.a, SQ).opcode, IBV_WC_SEND); /* as libefa has it */
 	expect_data(p.a, 128 * KIB, length, 1);
 
 	post_recv(p.b, .length = 0);
@@ -319,6 +319,25 @@ static void each_message_arrives_once(void)
 	assert_int_equal(late_arrivals > 0, row->overtaken);
 	post_recv(p.b, .length = KIB);
 	expect_no_wc(p.b, RQ);
+}
+
+/* Whichever completion a program has polled, it may post one receive for it. */
+static void a_full_queue_refills_in_any_order(void)
+{
+	struct pair p = srd_pair("reorder rate=50%", NO_END);
+
+	for (uint32_t i = 0; i < p.b->cap.max_recv_wr; i++)
+		post_recv(p.b, .length = 8);
+	for (int round = 0; round < 10; round++) {
+		for (int i = 0; i < BURST; i++)
+			srd_post(p.a, SEND, .length = 8);
+		for (int i = 0; i < BURST; i++) {
+			expect_ok(p.b, RQ);
+			post_recv(p.b, .length = 8);
+			expect_ok(p.a, SQ);
+		}
+	}
+	assert_int_equal(try_recv(p.b, RECV(.length = 8)), ENOMEM);
 }
 
 static void a_waiting_send_blocks_nothing(void)
@@ -429,6 +448,7 @@ static const struct test_case cases[] = {
 	CASE(send_names_its_sender, BOTH),
 	CASE(reads_and_writes_survive_loss, BOTH),
 	CASE(each_message_arrives_once, BOTH, ROWS(disorders)),
+	CASE(a_full_queue_refills_in_any_order, BOTH),
 	CASE(a_waiting_send_blocks_nothing, BOTH),
 	CASE(a_refused_request_fails_alone, BOTH, ROWS(mistakes)),
 	CASE(a_short_receive_fails_alone, BOTH),
