@@ -45,7 +45,7 @@
 const struct ibmock_profile ibmock_profiles[] = {
 	[IBMOCK_IB] = {
 		CONNECTED_LIMITS,
-		.port = { COMMON_PORT, .pkey_tbl_len = 3, .gid_tbl_len = 1, .max_msg_sz = GIB, .sm_lid = 1, .subnet_timeout = 18,
+		.port = { COMMON_PORT, .pkey_tbl_len = 3, .gid_tbl_len = 8, .max_msg_sz = GIB, .sm_lid = 1, .subnet_timeout = 18,
 			  .port_cap_flags = IBV_PORT_CM_SUP, .link_layer = IBV_LINK_LAYER_INFINIBAND },
 	},
 	[IBMOCK_ROCE] = {

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* Open devices, and the account of what each owns. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -29,6 +31,13 @@ static int adopt(struct ibmock_context *context)
 	return 0;
 }
 
+static void release(struct ibmock_context *context)
+{
+	if (context->verbs.context.cmd_fd >= 0)
+		close(context->verbs.context.cmd_fd);
+	free(context);
+}
+
 int ibmock_context_open(struct ibmock_hca *hca, struct ibmock_context **opened)
 {
 	struct ibmock_context *context = calloc(1, sizeof(*context));
@@ -40,14 +49,14 @@ int ibmock_context_open(struct ibmock_hca *hca, struct ibmock_context **opened)
 	context->verbs.sz = sizeof(context->verbs);
 	context->verbs.context = (struct ibv_context){
 		.device = &hca->ibv,
-		.cmd_fd = -1,
+		.cmd_fd = open("/dev/null", O_RDWR | O_CLOEXEC), /* programs dup() and fstat() it */
 		.num_comp_vectors = IBMOCK_COMP_VECTORS,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.abi_compat = __VERBS_ABI_IS_EXTENDED, /* NOLINT(performance-no-int-to-ptr) */
 	};
-	err = adopt(context);
+	err = context->verbs.context.cmd_fd < 0 && errno != ENOENT ? errno : adopt(context);
 	if (err)
-		free(context);
+		release(context);
 	else
 		*opened = context;
 	return err;
@@ -105,7 +114,7 @@ void ibmock_context_close(struct ibmock_context *context)
 		list_remove(&context->link);
 		ibmock_events_fini(&context->events);
 	}
-	free(context);
+	release(context);
 }
 
 static unsigned int limit_of(const struct ibv_device_attr *device, enum ibmock_object kind)
