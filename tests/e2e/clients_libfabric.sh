@@ -3,12 +3,10 @@
 # libfabric's verbs and efa providers.
 # shellcheck source=tests/clients/lib.sh
 . "$TEST_SOURCE/tests/clients/lib.sh"
-needs fi_info fi_pingpong ibmock jq ss
+needs fi_info fi_pingpong ibmock jq ss ip
 
 # The efa provider would otherwise reach a process on the same host through shared memory.
 export FI_EFA_ENABLE_SHM_TRANSFER=0
-# The verbs provider leaves loopback out unless it is named, and a host may have nothing else.
-export FI_VERBS_IFACE=lo
 
 lists() {
 	exits 0 client fi_info -p "$1"
@@ -24,13 +22,18 @@ pingpong() {
 }
 
 check "fi_info lists verbs" on ib lists verbs
-check_both "verbs msg on ib" on ib pingpong verbs msg 65536
-check_both "verbs msg on roce" on roce pingpong verbs msg 4096
-check_both "verbs rdm through rxm, eager" on ib pingpong 'verbs;ofi_rxm' rdm 1024
-check_both "verbs rdm through rxm, rendezvous" on roce pingpong 'verbs;ofi_rxm' rdm 524288 -m tagged
+# The provider takes its addresses from interfaces other than loopback. No packet goes through them.
+if [[ -n $(ip -o address show up scope global) ]]; then
+	check_both "verbs msg on ib" on ib pingpong verbs msg 65536
+	check_both "verbs msg on roce" on roce pingpong verbs msg 4096
+	check_both "verbs rdm through rxm, eager" on ib pingpong 'verbs;ofi_rxm' rdm 1024
+	check_both "verbs rdm through rxm, rendezvous" on roce pingpong 'verbs;ofi_rxm' rdm 524288 -m tagged
+else
+	skip "verbs msg and rdm" "no interface but loopback has an address"
+fi
 check "verbs dgram" on ib pingpong verbs dgram 1024
 
-if [[ $(fi_info -l) == *efa:* ]]; then
+if [[ $(IBMOCK_DEVICES=efa client fi_info -l) == *efa:* ]]; then
 	check "fi_info lists efa" on efa lists efa
 	check_both "efa rdm, eager" on efa pingpong efa rdm 1024
 	check_both "efa rdm, in segments" on efa pingpong efa rdm 262144 -m tagged

@@ -7,7 +7,7 @@ needs mpicc mpirun ibmock jq
 
 mpicc -O2 -Wall -Wextra -o collectives "$TEST_SOURCE/tests/clients/collectives.c" || exit 99
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 TMPDIR=$TEST_TMP
-export UCX_UD_TIMER_TICK=1ms UCX_WARN_UNUSED_ENV_VARS=n
+export UCX_UD_TIMER_TICK=1ms UCX_RNDV_THRESH=32768 UCX_WARN_UNUSED_ENV_VARS=n
 
 # launch TRANSPORTS: the command that docs/compatibility.md gives.
 launch() {

@@ -7,6 +7,8 @@ needs ucx_info ucx_perftest ibmock jq ss
 
 # A lost datagram is otherwise sent again after 10 ms or more.
 export UCX_UD_TIMER_TICK=1ms UCX_WARN_UNUSED_ENV_VARS=n
+# UCX 1.22's strong fence reads with an invalid rkey on any adapter but mlx5.
+export UCX_FENCE_MODE=weak
 complaint='UCX +(ERROR|WARN|FATAL)|< failed'
 iterations=200
 
