@@ -13,6 +13,13 @@
 
 static unsigned long number;
 
+/* Some scenes end with their objects in use. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+	return "detect_leaks=0";
+}
+
 static void take_name(void *arg)
 {
 	(void)arg;
@@ -117,11 +124,14 @@ static void sends(void)
 	pair_close(pair);
 }
 
-static void sends_apart(void)
+static void ping_pong(void)
 {
 	struct pair pair = APART();
 
-	send_many(pair, number);
+	for (unsigned long i = 0; i < number; i++) {
+		send_one(pair, 100);
+		send_one((struct pair){ pair.b, pair.a }, 100);
+	}
 	pair_close(pair);
 }
 
@@ -337,6 +347,22 @@ static void changed_before_reply(void)
 	pair_close(pair);
 }
 
+/* The receive overwrites a buffer that has been sent. */
+static void received_over(void)
+{
+	struct pair pair = APART(.type = IBV_QPT_UD);
+
+	post_recv(pair.a, .length = 48);
+	post_recv(pair.b, .length = 48);
+	fill(pair.b, 64, 8, 1);
+	post(pair.a, SEND, .offset = GRH_BYTES, .length = 8, .id = 0x58);
+	pair.a->buf[GRH_BYTES] ^= number;
+	post(pair.b, SEND, .offset = 64, .length = 8);
+	expect_ok(pair.a, RQ);
+	expect_ok(pair.a, SQ);
+	pair_close(pair);
+}
+
 static void deregistered_send(void)
 {
 	struct pair pair = APART();
@@ -444,7 +470,7 @@ int main(int argc, char **argv)
 		SCENE(long_write),
 		SCENE(long_read),
 		SCENE(sends),
-		SCENE(sends_apart),
+		SCENE(ping_pong),
 		SCENE(killed),
 		SCENE(no_receive),
 		SCENE(past_the_end),
@@ -460,6 +486,7 @@ int main(int argc, char **argv)
 		SCENE(changed_buffer),
 		SCENE(changed_unsignaled),
 		SCENE(changed_before_reply),
+		SCENE(received_over),
 		SCENE(deregistered_send),
 		SCENE(deregistered_receive),
 		SCENE(unmapped_send),
