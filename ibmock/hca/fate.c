@@ -6,6 +6,15 @@
 
 #define RESENT_WINDOW 16 /* packets that follow a lost one before the loss is noticed */
 
+void ibmock_try_blame(struct try *try, const struct ibmock_rule *rule)
+{
+	char text[IBMOCK_RULE_SIZE];
+
+	ibmock_rule_print(text, rule);
+	free(try->progress->reason);
+	try->progress->reason = strdup(text);
+}
+
 bool ibmock_try_lose(struct try *try, struct ibmock_run one, bool lasting)
 {
 	struct ibmock_progress *progress = try->progress;

@@ -69,6 +69,7 @@ struct ibmock_run {
 /* What happens to one packet. */
 struct ibmock_fate {
 	bool drop;
+	const struct ibmock_rule *cause; /* of a drop or an RNR NAK; good until the route changes */
 	bool lasting; /* the drop is not random, or its rule says rto=real: the QP's real timer applies */
 	bool duplicate;
 	bool rnr;

@@ -44,6 +44,7 @@ static struct ibmock_hold hold_of(const struct ibmock_rule *rule, uint64_t ns)
 /* Returns whether the packet is gone, so that no later rule meets it. */
 static bool add_to_fate(struct ibmock_fate *fate, const struct ibmock_rule *rule, uint64_t value)
 {
+	fate->cause = rule;
 	switch (rule->action) {
 	case IBMOCK_DO_DROP:
 		fate->lasting = ibmock_rule_lasts(rule);

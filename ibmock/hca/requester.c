@@ -34,6 +34,8 @@ HOT bool pass(struct try *try, enum ibmock_flow flow, uint32_t total, uint32_t *
 
 	*attempt = run.count ? 0 : *attempt;
 	run = (struct ibmock_run){ flow, *done, 1, *attempt };
+	if ((fate.drop || fate.rnr) && try->reliable)
+		ibmock_try_blame(try, fate.cause);
 	if (fate.drop)
 		return ibmock_try_lose(try, run, fate.lasting);
 	if (fate.rnr) {

@@ -26,6 +26,13 @@ static bool give_up(struct try *try, enum ibmock_wait why)
 	return false;
 }
 
+static bool run_out(struct try *try, enum ibmock_error error, bool by_rule)
+{
+	if (by_rule && try->progress->reason)
+		ibmock_reason_set("%s; the rule is: %s", ibmock_reason(), try->progress->reason);
+	return try_fail(try, error);
+}
+
 /* Uses up one retry, which progress since the last loss has restored. */
 static bool retry(struct try *try)
 {
@@ -36,7 +43,8 @@ static bool retry(struct try *try)
 		return true;
 	ibmock_route_explain(qp, progress->wait);
 	ibmock_reason_set("no answer to %u tries; %s", progress->retries, ibmock_reason());
-	return try_fail(try, qp->transport == IBMOCK_SRD ? IBMOCK_ERR_UNRESPONSIVE : IBMOCK_ERR_RETRIES);
+	return run_out(try, qp->transport == IBMOCK_SRD ? IBMOCK_ERR_UNRESPONSIVE : IBMOCK_ERR_RETRIES,
+		       progress->wait == IBMOCK_WAIT_LOSS);
 }
 
 bool ibmock_try_unanswered(struct try *try, enum ibmock_wait why, bool lasting)
@@ -97,11 +105,13 @@ bool ibmock_try_not_ready(struct try *try, uint8_t timer, bool forced)
 		ibmock_qp_count(try->qp, IBMOCK_RNR_NAKS, 1);
 		try_nak(try, 0, IBMOCK_NAK_RNR | timer);
 		if (progress->rnr_tries++ >= most && most != INFINITE_RNR_RETRY)
-			return try_fail(try, ibmock_because(IBMOCK_ERR_RNR_RETRIES, "QP %u %s in %u tries",
-							    try->qp->route.qpn,
-							    forced ? "was made to refuse it"
-								   : "had no receive posted",
-							    progress->rnr_tries));
+			return run_out(
+				try,
+				ibmock_because(IBMOCK_ERR_RNR_RETRIES, "QP %u %s in %u tries",
+					       try->qp->route.qpn,
+					       forced ? "was made to refuse it" : "had no receive posted",
+					       progress->rnr_tries),
+				forced);
 	}
 	return probes ? pause_for(try, IBMOCK_WAIT_RNR, max_u64(wait_ns, NS_PER_MS))
 		      : try_wait(try, IBMOCK_WAIT_RNR, now_ns() + wait_ns);

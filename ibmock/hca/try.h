@@ -30,6 +30,8 @@ bool ibmock_try_due(struct try *try);
 
 /* fate.c: the packet is lost. */
 bool ibmock_try_lose(struct try *try, struct ibmock_run one, bool lasting) COLD;
+/* Keeps the rule's text in progress->reason, in case the retries run out. */
+void ibmock_try_blame(struct try *try, const struct ibmock_rule *rule) COLD;
 /* Applies the fate of a packet that is not lost. False if it has none, and has not gone yet. */
 bool ibmock_try_befall(struct try *try, struct ibmock_run one, const struct ibmock_fate *fate) COLD;
 /* Flips the message's corrupted bits that lie in this range of the list. */
