@@ -1,7 +1,8 @@
 # What ibmock shows: explained errors, counters, status, captures, pages and --check.
 
-TRACE_E2E = tests/e2e/trace_capture.sh tests/e2e/trace_check.sh tests/e2e/trace_clients.sh \
-	tests/e2e/trace_page.sh tests/e2e/trace_status.sh
+# These run only this project's programs on the mock, so they work under the sanitizers.
+TRACE_OWN = tests/e2e/trace_capture.sh tests/e2e/trace_check.sh tests/e2e/trace_page.sh tests/e2e/trace_status.sh
+TRACE_E2E = $(TRACE_OWN) tests/e2e/trace_clients.sh
 EXTRA_DIST += $(TRACE_E2E) tests/trace/inspect.js tests/trace/lib.sh tests/fuzz/events.c
 
 if HAVE_CLI

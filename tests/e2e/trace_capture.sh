@@ -10,9 +10,9 @@ capture() {
 
 # fields FIELD...: a line for each packet in ./fields, without the empty fields. No packet may be malformed.
 fields() {
-	local field flags=()
-	for field in "$@" _ws.malformed; do flags+=(-e "${field/#./infiniband.}"); done
-	tshark -n -r run.pcapng --disable-protocol rpcordma -o ip.check_checksum:TRUE -T fields "${flags[@]}" |
+	local field options=()
+	for field in "$@" _ws.malformed; do options+=(-e "${field/#./infiniband.}"); done
+	tshark -n -r run.pcapng --disable-protocol rpcordma -o ip.check_checksum:TRUE -Tfields "${options[@]}" |
 		tr -s '\t' ' ' | sed 's/ $//' >fields
 	never_says Malformed fields
 }
@@ -112,7 +112,7 @@ refusals() {
 	END
 	capture -- scenes past_the_end
 	fields .aeth.syndrome frame.comment
-	says '^ 98 send completion REM_ACCESS_ERR, wr_id 0x77: rkey' fields
+	says '^98 send completion REM_ACCESS_ERR, wr_id 0x77: rkey' fields
 }
 
 # The capture, the summary and the faults agree, and time never runs backwards.

@@ -17,7 +17,9 @@ inspect() {
 		grep -v Content-Security-Policy run.html
 		echo "<script>$(<"$TEST_SOURCE/tests/trace/inspect.js")</script>"
 	} >copy.html
-	timeout 120 chromium "${flags[@]}" --user-data-dir="$TEST_TMP/profile" --dump-dom "file://$PWD/copy.html" >dom
+	DBUS_SYSTEM_BUS_ADDRESS=disabled: DBUS_SESSION_BUS_ADDRESS=disabled: \
+		timeout 120 chromium "${flags[@]}" --user-data-dir="$TEST_TMP/profile" --dump-dom "file://$PWD/copy.html" >dom 2>browser.log ||
+		tail browser.log
 	while read -r line; do printf '%b\n' "${line//%/\\x}"; done <dom >facts
 	says '^heading: ' facts
 	never_says '^(foreign: |link: broken)' facts
@@ -36,10 +38,11 @@ shows_a_lane_failure() {
 	says '^open: .*mock0 is down$' facts
 	says '^open: .*send completion RETRY_EXC_ERR, wr_id 0xbad: .*its own port' facts
 	says '^summary: .*fault: drop proc=0 qpi=0 seq=100$' facts
-	grep -A4 -m1 'PSN 391: dropped' facts | grep -v '^label: [-+0]' >ladder
+	grep -A6 -m1 'PSN 391: dropped' facts | grep -v '^label: [-+0]' >ladder
 	same ladder <<-END
 		label: send 100 B, PSN 391: dropped
 		label: send 100 B, PSN 391, again
+		label: receive done, wr_id 0x0
 		label: ACK, PSN 391
 	END
 	says '^label: send 8 B, PSN 5291, again: not heard$' facts
@@ -74,7 +77,7 @@ stays_small() {
 }
 
 shows_a_silent_port() {
-	page --fault 'port-down dev=mock1 after=10 for=20ms silent=yes' -- scenes sends 100
+	page --fault 'port-down dev=mock1 after=10 for=1ms lag=50ms' -- scenes sends 100
 	says 'mock1 passes no traffic' run.html
 	says 'port silent' run.html
 }

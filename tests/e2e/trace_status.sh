@@ -74,8 +74,8 @@ names_stay_text() {
 	PEER_NAME=$quoted_name IBMOCK_NAME=$markup_name waits true hang_without_receive
 	for command in status stats; do
 		# shellcheck disable=SC2016
-		holds $command '[.qps[].process] == [$a, $b]' --arg a "$markup_name" --arg b "$quoted_name"
-		ibmock $command >table
+		holds "$command" '[.qps[].process] == [$a, $b]' --arg a "$markup_name" --arg b "$quoted_name"
+		ibmock "$command" >table
 		grep -F "$markup_name" table
 		grep -F "$quoted_name" table
 	done
@@ -131,10 +131,10 @@ files_outlast_the_program() {
 	mocked scenes sends 7
 	ibmock port mock0 down
 	ibmock port mock0 up
-	mocked cat $port/counters/{port_xmit_packets,port_xmit_data,link_downed,symbol_error} >values
+	mocked cat "$port"/counters/{port_xmit_packets,port_xmit_data,link_downed,symbol_error} >values
 	printf '%s\n' 7 175 1 0 | same values
 	mocked scenes sends 1
-	mocked grep -r . $port/hw_counters >values
+	mocked grep -r . "$port"/hw_counters >values
 	says '/tx_packets:8$' values
 	says '/local_ack_timeout_err:0$' values
 }
@@ -144,6 +144,7 @@ check "a key's range is named, and flushes are silent" names_the_key
 check "a dead peer is named" names_the_dead
 check "a missing receive is named" explains 'RNR_RETRY_EXC_ERR: QP 17 had no receive' no_receive
 check "the rule that lost the packets is named" names_the_rule 'drop rate=100%' RETRY_EXC_ERR
+check "the rule that refused the packets is named" names_the_rule 'rnr rate=100%' RNR_RETRY_EXC_ERR
 check "the rule that made the error is named" names_the_rule 'error status=REM_OP_ERR' REM_OP_ERR
 check "repeats are folded" folds_repeats
 with jq "status: no receive" explains_rnr

@@ -178,7 +178,7 @@ static void dead_peer(void)
 
 static void failing_send(void)
 {
-	struct pair pair = APART(.timeout = 8, .retry_cnt = 1);
+	struct pair pair = APART(.timeout = 8, .retry_cnt = 1, .rnr_retry = 1);
 	struct ibv_wc wc;
 
 	post_recv(pair.b, .length = 8);
