@@ -40,6 +40,6 @@ for tool in ib_send_lat ib_write_lat ib_read_bw "ib_send_bw -b -q 2"; do
 done
 check "UCP over rc_verbs" ucp rc_v
 check "UCP over ud_verbs" ucp ud_v
-check "libfabric's rxm" clean converse -B -P fi_pingpong -p 'verbs;ofi_rxm' -e rdm -S 1024 -I 50 -c
+check "libfabric" clean converse -B -P fi_pingpong -p verbs -e dgram -S 1024 -I 50 -c
 check "Open MPI" mpi
 finish
