@@ -1,7 +1,7 @@
 # Fault rules and the ibmock command. `make check TESTS='$(FAULT_TESTS)'` runs only these.
 
 FAULT_TESTS =
-FAULT_E2E = tests/e2e/command.sh tests/e2e/gallery.sh tests/e2e/hunt.sh
+FAULT_E2E = tests/e2e/command.sh tests/e2e/fault_docs.sh tests/e2e/gallery.sh tests/e2e/hunt.sh
 EXTRA_DIST += $(FAULT_E2E) tests/fuzz/record.c tests/fuzz/rule.c tests/verbs/fault_support.h
 
 if HAVE_CMOCKA
