@@ -117,8 +117,9 @@ static void print_stall(const json_t *stall, FILE *out)
 
 static void print_faults(const json_t *joined, FILE *out)
 {
-	const json_t *rule, *lane;
-	bool datagrams = false;
+	const char *main_lane = json_string_value(json_array_get(json_object_get(joined, "transports"), 0));
+	bool datagrams = main_lane && !strncmp(main_lane, "ud_", strlen("ud_"));
+	const json_t *rule;
 	size_t i;
 
 	fprintf(out, "Faults:          %" PRIu64 " took effect (seed %" PRIu64 ")\n",
@@ -130,8 +131,6 @@ static void print_faults(const json_t *joined, FILE *out)
 		else
 			fprintf(out, "  %-14s %s\n", "never", perf_json_string(rule, "rule"));
 	}
-	json_array_foreach(json_object_get(joined, "transports"), i, lane)
-		datagrams |= !strncmp(json_string_value(lane), "ud_", strlen("ud_"));
 	fprintf(out, "Retransmissions: %" PRIu64 " by the adapters%s\n",
 		perf_json_number(joined, "retransmits"),
 		datagrams ? "; on UD, UCX resends without counting" : "");
