@@ -130,7 +130,7 @@ static void draw_outages(const struct chart *chart, const struct lane *lane, int
 		svg_path(chart->out, "outage", name, "M%d %dh%dv%dh%dz", LEFT + from * COLUMN_WIDTH, top,
 			 width, PLOT_HEIGHT, -width);
 		if (width > 70)
-			svg_text(chart->out, "bad mid", LEFT + (from + to) * COLUMN_WIDTH / 2.0, top + 44,
+			svg_text(chart->out, "bad mid", LEFT + (from + to) * COLUMN_WIDTH / 2.0, top + 24,
 				 name);
 	}
 }

@@ -14,7 +14,7 @@ struct ladder {
 	const struct entry *subject;
 	const struct entry *link; /* packets that name both ends, or NULL */
 	const struct entry *rows[LADDER_ROWS];
-	uint32_t repeats[LADDER_ROWS]; /* flushes folded into the row */
+	uint32_t repeats[LADDER_ROWS]; /* like completions folded into the row */
 	unsigned int row_count;
 };
 

@@ -67,14 +67,11 @@ static bool belongs(const struct ladder *ladder, const struct ibmock_event *even
 	       (event->qpn == link->peer_qpn && event->peer_qpn == link->qpn);
 }
 
-static bool is_flush(const struct ibmock_event *event)
+static bool folds(const struct entry *a, const struct entry *b)
 {
-	return event->kind == IBMOCK_EVENT_COMPLETION && event->outcome == IBV_WC_WR_FLUSH_ERR;
-}
-
-static bool folds(const struct ibmock_event *a, const struct ibmock_event *b)
-{
-	return is_flush(a) && is_flush(b) && a->qpn == b->qpn && a->flags == b->flags;
+	return a->event.kind == IBMOCK_EVENT_COMPLETION && b->event.kind == IBMOCK_EVENT_COMPLETION &&
+	       !entry_is_error(a) && a->event.outcome == b->event.outcome && a->event.qpn == b->event.qpn &&
+	       a->event.flags == b->event.flags;
 }
 
 static void collect(struct ladder *ladder, const struct history *history, int step, unsigned int most)
@@ -85,7 +82,7 @@ static void collect(struct ladder *ladder, const struct history *history, int st
 	     distance += step) {
 		if (!belongs(ladder, &entry->event))
 			continue;
-		if (folds(&entry->event, &ladder->rows[ladder->row_count - 1]->event))
+		if (folds(entry, ladder->rows[ladder->row_count - 1]))
 			ladder->repeats[ladder->row_count - 1]++;
 		else if (ladder->row_count < most)
 			ladder->rows[ladder->row_count++] = entry;
@@ -145,8 +142,8 @@ static void draw_completion(xmlTextWriterPtr out, const struct entry *entry, uin
 	bool failed = event->outcome != IBV_WC_SUCCESS;
 	struct phrase label;
 
-	if (is_flush(event))
-		label = phrase("%s flushed", phrase_count(repeats + 1, queue).text);
+	if (event->outcome == IBV_WC_WR_FLUSH_ERR || repeats)
+		label = phrase("%s %s", phrase_count(repeats + 1, queue).text, failed ? "flushed" : "done");
 	else if (failed)
 		label = phrase("%s: %s", queue, ibmock_status_name(event->outcome));
 	else
@@ -171,17 +168,19 @@ static void draw_note(xmlTextWriterPtr out, const struct history *history, const
 void ladder_draw(xmlTextWriterPtr out, const struct history *history, const struct ladder *ladder)
 {
 	const struct entry *link = ladder->link ? ladder->link : ladder->subject;
+	bool mirrored = ladder->subject->event.qpn && ladder->subject->event.qpn != link->event.qpn;
 	int height = HEAD_HEIGHT + ladder->row_count * ROW_HEIGHT + 4;
 
 	svg_open(out, DRAWING_WIDTH, height, "Packets and completions");
-	draw_end(out, LEFT, &history->sources[link->source], link->event.device, link->event.qpn, height);
+	draw_end(out, mirrored ? RIGHT : LEFT, &history->sources[link->source], link->event.device,
+		 link->event.qpn, height);
 	if (ladder->link)
-		draw_end(out, RIGHT, history_peer(history, link), link->event.peer_device,
+		draw_end(out, mirrored ? LEFT : RIGHT, history_peer(history, link), link->event.peer_device,
 			 link->event.peer_qpn, height);
 	for (unsigned int row = 0; row < ladder->row_count; row++) {
 		const struct entry *entry = ladder->rows[row];
 		int64_t offset_ns = entry->event.time_ns - ladder->subject->event.time_ns;
-		bool left = entry->event.qpn == link->event.qpn;
+		bool left = (entry->event.qpn == link->event.qpn) != mirrored;
 		int y = HEAD_HEIGHT + row * ROW_HEIGHT + 16;
 
 		if (entry == ladder->subject)
