@@ -6,11 +6,12 @@
 #include "hca/misuse.h"
 #include "hca/tap.h"
 
-/* CI machines have fewer cores than pollers. */
-#define EMPTY_POLLS_PER_YIELD 128
+#define LEAST_PATIENCE 64 /* empty polls */
+#define MOST_PATIENCE 16384
+#define TIME_SLICE_NS (500 * NS_PER_US)
 #define POISON 0xdeadbeefU
 
-static THREAD_LOCAL unsigned int empty_polls;
+static THREAD_LOCAL unsigned int empty_polls, patience;
 
 void ibmock_cq_fail(struct ibmock_cq *cq)
 {
