@@ -123,12 +123,27 @@ void ibmock_cq_absorb_carefully(struct ibmock_cq *cq)
 	cq->careful = false;
 }
 
+/*
+ * CI machines have fewer cores than pollers, so a poller gives its core away. Another poller soon
+ * gives it back; a compiler keeps it for a whole time slice, and then it pays to spin for longer.
+ */
+COLD static void give_way(void)
+{
+	uint64_t start = now_ns();
+
+	sched_yield();
+	patience = now_ns() - start > TIME_SLICE_NS ? min_u64(patience * 4UL, MOST_PATIENCE)
+						    : patience - patience / 8;
+	patience = max_u64(patience, LEAST_PATIENCE);
+	empty_polls = 0;
+}
+
 NOINLINE static void idle(void)
 {
 	if (unlikely(load_relaxed(&ibmock_timers_due_ns) != NEVER))
 		ibmock_timers_run();
-	if (unlikely(++empty_polls % EMPTY_POLLS_PER_YIELD == 0))
-		sched_yield();
+	if (unlikely(++empty_polls > patience))
+		give_way();
 }
 
 /* Takes completions into wc, or without it one into cq->current. */
