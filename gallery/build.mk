@@ -1,4 +1,6 @@
 # Programs with a known bug each; docs/gallery.md shows how to provoke them.
+# They are run through the command, so a build of the library alone leaves them out.
+if HAVE_CLI
 noinst_PROGRAMS += gallery/datagram_order gallery/early_reply gallery/early_reuse gallery/resend_twice
 noinst_LIBRARIES += gallery/libside.a
 gallery_libside_a_SOURCES = gallery/side.c gallery/side.h
@@ -17,4 +19,5 @@ if HAVE_OFI
 noinst_PROGRAMS += gallery/rxm_reconnect
 gallery_rxm_reconnect_CPPFLAGS = $(AM_CPPFLAGS) $(OFI_CFLAGS)
 gallery_rxm_reconnect_LDADD = $(OFI_LIBS)
+endif
 endif
