@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
 # Programs that connect through librdmacm: the system's, and those under TEST_UCX_PREFIX.
+# shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/clients/lib.sh
 . "$TEST_SOURCE/tests/clients/lib.sh"
 needs rping ucmatose rdma_server rdma_client mckey udaddy ib_write_bw ibmock jq

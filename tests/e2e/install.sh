@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Uses an installation as a newcomer would. It is the one in TEST_PREFIX, which should have the
 # library and the TEST_PARTS (command, perftest); or else this build's, installed for the test.
+# shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/lib.sh
 . "$TEST_SOURCE/tests/lib.sh"
 
