@@ -117,7 +117,7 @@ static int pass_rules(const struct job *job, const struct ibmock_book *rules)
 
 int job_enter(const struct job *job, const struct ibmock_book *rules, bool private, bool record)
 {
-	int err = record ? touch(job, IBMOCK_JOB_WANT IBMOCK_JOB_RECORD) : 0;
+	int err = record ? touch(job, IBMOCK_JOB_RECORDING) : 0;
 
 	setenv("IBMOCK_JOB", job->dir, 1);
 	if (private) {

@@ -72,14 +72,14 @@ int record_read(const char *path, struct ibmock_draft *draft)
 	return ibmock_rules_parse_file(path, ibmock_draft_add, take_setting, draft);
 }
 
-/* A journal's lines are whole if they start with a byte other than zero; the rest of the chunk is unused. */
-static int read_journal(const char *path, struct ibmock_draft *draft)
+/* A process's lines are whole if they start with a byte other than zero; the rest of the chunk is unused. */
+static int read_chunks(const char *path, struct ibmock_draft *draft)
 {
-	char *chunk = allocated(malloc(IBMOCK_JOURNAL_CHUNK));
+	char *chunk = allocated(malloc(IBMOCK_RECORD_CHUNK));
 	FILE *file = fopen(path, "re");
 	int err = file ? 0 : ibmock_because_errno("cannot read %s", path);
 
-	for (size_t size; !err && (size = fread(chunk, 1, IBMOCK_JOURNAL_CHUNK, file));)
+	for (size_t size; !err && (size = fread(chunk, 1, IBMOCK_RECORD_CHUNK, file));)
 		err = ibmock_rules_parse(chunk, strnlen(chunk, size), ibmock_draft_add, draft);
 	if (file)
 		fclose(file);
@@ -91,7 +91,7 @@ int record_collect(const struct job *job, const char *path)
 {
 	struct ibmock_draft draft = { 0 };
 	struct ibmock_book *rules;
-	char journal[PATH_MAX];
+	char part[PATH_MAX];
 	DIR *dir = opendir(job->dir);
 	int err = dir ? 0 : ibmock_because_errno("the record is gone: %s", job->dir);
 	bool cut = false;
@@ -99,7 +99,7 @@ int record_collect(const struct job *job, const char *path)
 	for (struct dirent *entry; dir && !err && (entry = readdir(dir));) {
 		cut |= !fnmatch("*." IBMOCK_JOB_RECORD ".cut", entry->d_name, 0);
 		if (!fnmatch("[0-9]*." IBMOCK_JOB_RECORD "*", entry->d_name, 0))
-			err = read_journal(job_path(job, entry->d_name, journal), &draft);
+			err = read_chunks(job_path(job, entry->d_name, part), &draft);
 	}
 	if (dir)
 		closedir(dir);

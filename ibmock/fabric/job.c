@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "fabric/fabric.h"
 #include "fabric/rules.h"
 #include "trace/log.h"
@@ -79,78 +80,76 @@ void ibmock_job_settle(struct ibmock_home *home)
 		rename(draft, job_file(path, home, IBMOCK_JOB_COUNTS, ""));
 }
 
-bool ibmock_journal_open(struct ibmock_journal *journal, const char *kind)
+static struct record {
+	bool wanted;
+	struct ibmock_lock lock;
+	bool cut;
+	char *chunk;
+	uint32_t used, chunks;
+} record;
+
+static void unmap_chunk(void)
 {
-	char path[PATH_MAX];
-
-	if (journal->chunk)
-		munmap(journal->chunk, IBMOCK_JOURNAL_CHUNK);
-	snprintf(path, sizeof(path), "%s/" IBMOCK_JOB_WANT "%s", ibmock_home->job, kind);
-	*journal = (struct ibmock_journal){ .kind = *ibmock_home->job && !access(path, F_OK) ? kind : NULL };
-	return journal->kind;
+	if (record.chunk)
+		munmap(record.chunk, IBMOCK_RECORD_CHUNK);
+	record.chunk = NULL;
+	record.used = 0;
 }
-
-static COLD void grow(struct ibmock_journal *journal)
-{
-	off_t offset = (off_t)journal->chunks++ * IBMOCK_JOURNAL_CHUNK;
-	char path[PATH_MAX], cut[PATH_MAX];
-	int saved = errno, fd, err;
-	void *chunk = MAP_FAILED;
-
-	fd = open(job_file(path, ibmock_home, journal->kind, ""), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
-		  0600);
-	err = fd < 0 ? errno : posix_fallocate(fd, offset, IBMOCK_JOURNAL_CHUNK);
-	if (!err)
-		chunk = mmap(NULL, IBMOCK_JOURNAL_CHUNK, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
-	if (chunk == MAP_FAILED) {
-		ibmock_warn("the %s ends here: %s: %s", journal->kind, path, strerror(err ? err : errno));
-		rename(path, job_file(cut, ibmock_home, journal->kind, ".cut"));
-		journal->kind = NULL;
-	}
-	if (fd >= 0)
-		close(fd);
-	if (journal->chunk)
-		munmap(journal->chunk, IBMOCK_JOURNAL_CHUNK);
-	journal->chunk = chunk == MAP_FAILED ? NULL : chunk;
-	journal->used = 0;
-	errno = saved;
-}
-
-void ibmock_journal_append(struct ibmock_journal *journal, const void *item, size_t size)
-{
-	ibmock_lock(&journal->lock);
-	if (journal->kind && (!journal->chunk || journal->used + size > IBMOCK_JOURNAL_CHUNK))
-		grow(journal);
-	if (journal->chunk) {
-		char *to = journal->chunk + journal->used;
-
-		memcpy(to + 1, (const char *)item + 1, size - 1);
-		__atomic_store_n(to, *(const char *)item, __ATOMIC_RELEASE);
-		journal->used += size;
-	}
-	ibmock_unlock(&journal->lock);
-}
-
-static struct ibmock_journal record;
-static bool recording;
 
 void ibmock_job_start_record(void)
 {
-	recording = ibmock_journal_open(&record, IBMOCK_JOB_RECORD);
+	char path[PATH_MAX];
+
+	unmap_chunk();
+	snprintf(path, sizeof(path), "%s/" IBMOCK_JOB_RECORDING, ibmock_home->job);
+	record = (struct record){ .wanted = *ibmock_home->job && !access(path, F_OK) };
 }
 
 bool ibmock_job_records(void)
 {
-	return recording;
+	return record.wanted;
+}
+
+static COLD void map_next_chunk(void)
+{
+	off_t offset = (off_t)record.chunks++ * IBMOCK_RECORD_CHUNK;
+	char path[PATH_MAX], cut[PATH_MAX];
+	void *chunk = MAP_FAILED;
+	int saved = errno, fd, err;
+
+	unmap_chunk();
+	fd = open(job_file(path, ibmock_home, IBMOCK_JOB_RECORD, ""),
+		  O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	err = fd < 0 ? errno : posix_fallocate(fd, offset, IBMOCK_RECORD_CHUNK);
+	if (!err)
+		chunk = mmap(NULL, IBMOCK_RECORD_CHUNK, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+	record.cut = chunk == MAP_FAILED;
+	if (record.cut) {
+		ibmock_warn("the record ends here: %s: %s", path, strerror(err ? err : errno));
+		rename(path, job_file(cut, ibmock_home, IBMOCK_JOB_RECORD, ".cut"));
+	} else {
+		record.chunk = chunk;
+	}
+	if (fd >= 0)
+		close(fd);
+	errno = saved;
 }
 
 void ibmock_job_record(const struct ibmock_rule *exact)
 {
-	char line[IBMOCK_RULE_SIZE], *end;
+	char line[IBMOCK_RULE_SIZE];
+	size_t size;
 
-	if (!recording)
+	if (!record.wanted)
 		return;
-	end = ibmock_rule_print(line, exact);
-	*end++ = '\n';
-	ibmock_journal_append(&record, line, end - line);
+	size = stpcpy(ibmock_rule_print(line, exact), "\n") - line;
+	ibmock_lock(&record.lock);
+	if (!record.cut && (!record.chunk || record.used + size > IBMOCK_RECORD_CHUNK))
+		map_next_chunk();
+	if (record.chunk) {
+		memcpy(record.chunk + record.used + 1, line + 1, size - 1);
+		__atomic_store_n(record.chunk + record.used, *line, __ATOMIC_RELEASE);
+		record.used += size;
+	}
+	ibmock_unlock(&record.lock);
 }

@@ -4,18 +4,17 @@
  * IBMOCK_JOB names it. N is a process's number in the job, in order of arrival from 0.
  *
  *   members      one struct ibmock_job_member for each process
- *   want.KIND    made by the command: the processes are to keep a journal of this kind
- *   N.KIND       a journal; "record" holds the faults that took effect
+ *   recording    made by the command if it wants the next
+ *   N.record     the faults that took effect
  *   N.counts     struct ibmock_job_counts, then the process's rule book
  */
 #ifndef IBMOCK_FABRIC_JOB_H
 #define IBMOCK_FABRIC_JOB_H
 
-#include "base/lock.h"
 #include "fabric/layout.h"
 
 #define IBMOCK_JOB_MEMBERS "members"
-#define IBMOCK_JOB_WANT "want."
+#define IBMOCK_JOB_RECORDING "recording"
 #define IBMOCK_JOB_COUNTS "counts"
 #define IBMOCK_JOB_RECORD "record"
 
@@ -34,31 +33,17 @@ bool ibmock_job_join(uint32_t *number);
 /* Writes a member's counts to its job, if it has one. For a member that was killed, another does this. */
 void ibmock_job_settle(struct ibmock_home *home);
 
-/* The journal of faults. Rules are left out unless the job wants them. */
+/*
+ * The process appends its faults to N.record through a mapping, which survives SIGKILL and holds no
+ * descriptor. The file grows by chunks. No line crosses a chunk's end, a line's first byte is stored
+ * last, and unused bytes are zero. When the disk is full the file becomes N.record.cut, and ends.
+ */
+#define IBMOCK_RECORD_CHUNK (256U << 10)
+
+/* Starts the record, afresh after a fork, if the job wants one. */
 void ibmock_job_start_record(void);
 bool ibmock_job_records(void);
+/* Under any lock. */
 void ibmock_job_record(const struct ibmock_rule *exact);
-
-/*
- * A file that this process appends to through a mapping, so that it survives SIGKILL and holds no
- * descriptor. It grows by chunks. No item crosses a chunk's end, and unused bytes are zero.
- */
-#define IBMOCK_JOURNAL_CHUNK (256U << 10)
-
-struct ibmock_journal {
-	struct ibmock_lock lock;
-	const char *kind; /* NULL unless it is being kept */
-	char *chunk;
-	uint32_t used, chunks;
-};
-
-/* Starts the journal afresh, as after a fork, and says whether the job wants it. kind must stay. */
-bool ibmock_journal_open(struct ibmock_journal *journal, const char *kind);
-
-/*
- * Under any lock. The item's first byte is stored last, so an item that starts with a byte other than
- * zero is whole. When the disk is full this warns, renames the file to N.KIND.cut and stops.
- */
-void ibmock_journal_append(struct ibmock_journal *journal, const void *item, size_t size);
 
 #endif

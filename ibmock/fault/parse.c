@@ -264,8 +264,12 @@ static int check(const struct ibmock_rule *rule)
 	if (burst && rule_get(rule, RATE) * (burst + 1) > IBMOCK_ALWAYS * burst)
 		return refuse("bursts of %u cannot lose that much; raise burst or lower rate",
 			      (unsigned int)burst);
-	if (rule_has(rule, STATUS) && !(rule_word(rule, STATUS)->extra & rule_or(rule, QP, ~0U)))
-		return refuse("a QP of that type never reports %s", rule_word(rule, STATUS)->name);
+	for (enum ibmock_site site = IBMOCK_AT_SEND; rule_has(rule, STATUS) && site <= IBMOCK_AT_RECV; site++)
+		if ((ibmock_rule_sites(rule) & BIT(site)) &&
+		    !(ibmock_rule_status_transports(rule, site) & rule_or(rule, QP, ~0U)))
+			return refuse(
+				"a %s queue%s never reports %s", site == IBMOCK_AT_SEND ? "send" : "receive",
+				rule_has(rule, QP) ? " of that type" : "", rule_word(rule, STATUS)->name);
 	if (rule_has(rule, TYPE) && rule_word(rule, TYPE)->extra >= IBMOCK_TELL_PORT &&
 	    (rule->given & (K(QP) | K(QPI))))
 		return refuse("%s concerns no QP", rule_word(rule, TYPE)->name);

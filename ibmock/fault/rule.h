@@ -34,7 +34,6 @@ enum ibmock_site {
 	IBMOCK_AT_CM,
 	IBMOCK_AT_SEND, /* completions */
 	IBMOCK_AT_RECV,
-	IBMOCK_AT_WORK, /* a request, before it is sent */
 	IBMOCK_AT_CALL,
 	IBMOCK_AT_CREATE, /* a new QP */
 };
@@ -136,6 +135,8 @@ extern const struct ibmock_key_info ibmock_rule_keys[IBMOCK_RULE_KEYS];
 int ibmock_word_find(const struct ibmock_word *words, const char *name);
 /* BIT(enum ibmock_site) for each site at which the rule can strike. */
 uint32_t ibmock_rule_sites(const struct ibmock_rule *rule);
+/* A bit, as in qp=, for each transport whose completions at the site can have an error rule's status. */
+uint32_t ibmock_rule_status_transports(const struct ibmock_rule *rule, enum ibmock_site site);
 /* The errno value of a fail rule. */
 int ibmock_rule_errno(const struct ibmock_rule *rule);
 

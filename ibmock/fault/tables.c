@@ -66,7 +66,10 @@ static const struct ibmock_word events[] = {
 	END
 };
 
+#define RECEIVE_SHIFT 4
+
 enum {
+	NONE,
 	RC = BIT(0),
 	UC = BIT(1),
 	UD = BIT(2),
@@ -74,7 +77,8 @@ enum {
 };
 
 static const struct ibmock_word statuses[] = {
-#define STATUS(status, on) { .name = #status, .value = IBV_WC_##status, .extra = (on) },
+#define STATUS(status, sends, receives) \
+	{ .name = #status, .value = IBV_WC_##status, .extra = (sends) | (receives) << RECEIVE_SHIFT },
 #include "fault/statuses.def"
 	END
 };
@@ -126,4 +130,11 @@ uint32_t ibmock_rule_sites(const struct ibmock_rule *rule)
 int ibmock_rule_errno(const struct ibmock_rule *rule)
 {
 	return rule_has(rule, ERRNO) ? rule_word(rule, ERRNO)->value : rule_word(rule, CALL)->errnos[0];
+}
+
+uint32_t ibmock_rule_status_transports(const struct ibmock_rule *rule, enum ibmock_site site)
+{
+	uint32_t both = rule_word(rule, STATUS)->extra;
+
+	return site == IBMOCK_AT_RECV ? both >> RECEIVE_SHIFT : both % BIT(RECEIVE_SHIFT);
 }

@@ -121,6 +121,7 @@ static enum ibmock_wait arrive_unbound(struct ibmock_guest *guest, struct ibmock
 	enum ibmock_wait wait;
 	bool credited;
 
+	message->arrival.error = guest->work->progress->damage.refusal;
 	if ((range || !guest->peer->self) && !ibmock_rq_credit(rq, false))
 		return no_receive(guest, rq);
 	if (range && (wait = ibmock_guest_copy(guest, range, 1, guest->work->rkey)))
@@ -168,7 +169,7 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 {
 	struct ibmock_arrival *arrival = &message->arrival;
 	bool self = guest->peer->self, claimed = false;
-	enum ibmock_error error = IBMOCK_OK;
+	enum ibmock_error error = ibmock_inject_refusal(guest->work);
 	struct ibmock_key *window = NULL;
 	struct iovec to[IBMOCK_MAX_SGE];
 	struct ibmock_claim claim;
@@ -176,7 +177,7 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 	int count = 0;
 
 	arrival->id = offer->id;
-	if (!range)
+	if (!range && !error)
 		error = ibmock_receive_check(guest->host, pd, offer->sge, offer->count, arrival->length, to,
 					     &count);
 	if (unlikely(arrival->wc_flags & IBV_WC_WITH_INV) && !error &&

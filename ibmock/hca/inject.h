@@ -89,11 +89,19 @@ struct ibmock_fate {
  */
 uint32_t ibmock_inject_packets(struct ibmock_qp *qp, const struct ibmock_work *work,
 			       const struct ibmock_run *run, struct ibmock_fate *fate);
-/* Whether the request's send completion, or the receive completion that it causes, is held back. */
-void ibmock_inject_completion(struct ibmock_qp *qp, const struct ibmock_work *work, bool receive,
-			      struct ibmock_hold *hold);
-/* The status with which the request fails before it is sent, or IBV_WC_SUCCESS. Leaves a reason. */
-enum ibv_wc_status ibmock_inject_error(struct ibmock_qp *qp, const struct ibmock_work *work);
+/*
+ * Returns the status with which the request fails before it is sent, with a reason, or IBV_WC_SUCCESS.
+ * Notes in its damage whether the responder is to refuse it, and which completions are held back.
+ */
+enum ibv_wc_status ibmock_inject_request(struct ibmock_qp *qp, const struct ibmock_work *work);
+
+/* The error that a rule has the responder find in the request, with a reason; or IBMOCK_OK. */
+HOT enum ibmock_error ibmock_inject_refusal(const struct ibmock_work *work)
+{
+	enum ibmock_error error = work->progress->damage.refusal;
+
+	return unlikely(error) ? ibmock_because(error, "an error rule made the responder refuse it") : error;
+}
 
 /*
  * Whether one transmission of a connection-manager message gets from this process's device from to

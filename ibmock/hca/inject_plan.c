@@ -15,7 +15,7 @@
 static uint32_t possible_sites(const struct ibmock_rule *rule, enum ibmock_transport transport)
 {
 	bool reliable = transport == IBMOCK_RC || transport == IBMOCK_SRD;
-	uint32_t sites = AT(DATA) | AT(SEND) | AT(RECV) | AT(WORK) | (reliable ? AT(ACK) | AT(RESPONSE) : 0);
+	uint32_t sites = AT(DATA) | AT(SEND) | AT(RECV) | (reliable ? AT(ACK) | AT(RESPONSE) : 0);
 
 	switch (rule->action) {
 	case IBMOCK_DO_RNR:
@@ -25,7 +25,8 @@ static uint32_t possible_sites(const struct ibmock_rule *rule, enum ibmock_trans
 	case IBMOCK_DO_SCATTER:
 		return transport == IBMOCK_UD ? 0 : sites;
 	case IBMOCK_DO_ERROR:
-		return rule_word(rule, STATUS)->extra & BIT(transport) ? sites : 0;
+		return (ibmock_rule_status_transports(rule, IBMOCK_AT_SEND) & BIT(transport) ? AT(SEND) : 0) |
+		       (ibmock_rule_status_transports(rule, IBMOCK_AT_RECV) & BIT(transport) ? AT(RECV) : 0);
 	default:
 		return sites;
 	}

@@ -168,42 +168,53 @@ uint32_t ibmock_inject_packets(struct ibmock_qp *qp, const struct ibmock_work *w
 	return passed;
 }
 
-/* The first rule that strikes the request as a whole. */
+/* The first error rule, or else the first other rule, that strikes one of the request's completions. */
 static const struct ibmock_rule *decide_work(struct ibmock_qp *qp, const struct ibmock_work *work,
-					     enum ibmock_site site, uint64_t *value)
+					     enum ibmock_site site, bool error, uint64_t *value)
 {
 	struct ibmock_scene scene = { (int)qp->hca->index, qp, work, NULL, 0 };
 	struct ibmock_spot spot = { site, 0, work->index };
 
-	if (!(qp->route.plan->sites & BIT(site)))
+	if (!(qp->route.plan->sites & BIT(site)) || (site == IBMOCK_AT_RECV && !work->op->receives))
 		return NULL;
 	for (struct link *link = qp->route.plan->link; link < end_of(qp->route.plan); link++)
-		if (applies(link, site, work) && ibmock_judge_skip(&link->judge, spot, 1) == spot.seq &&
+		if ((link->action == IBMOCK_DO_ERROR) == error && applies(link, site, work) &&
+		    ibmock_judge_skip(&link->judge, spot, 1) == spot.seq &&
 		    ibmock_inject_strikes(&link->judge, spot, &scene, value))
 			return &link->judge.entry->rule;
 	return NULL;
 }
 
-void ibmock_inject_completion(struct ibmock_qp *qp, const struct ibmock_work *work, bool receive,
-			      struct ibmock_hold *hold)
+/* The error that a responder finds when a completion at the site has this status, if there is one. */
+static enum ibmock_error responder_error(enum ibmock_site site, enum ibv_wc_status status)
 {
-	bool exists = receive || (work->flags & IBV_SEND_SIGNALED);
-	const struct ibmock_rule *rule;
-	uint64_t value;
-
-	rule = exists ? decide_work(qp, work, receive ? IBMOCK_AT_RECV : IBMOCK_AT_SEND, &value) : NULL;
-	if (rule)
-		*hold = hold_of(rule, value);
+	for (enum ibmock_error error = IBMOCK_ERR_INVALID_REQUEST; error <= IBMOCK_ERR_RECV_ACCESS; error++)
+		if (status == (site == IBMOCK_AT_SEND ? ibmock_errors[error].requester
+						      : ibmock_errors[error].responder))
+			return error;
+	return IBMOCK_OK;
 }
 
-enum ibv_wc_status ibmock_inject_error(struct ibmock_qp *qp, const struct ibmock_work *work)
+enum ibv_wc_status ibmock_inject_request(struct ibmock_qp *qp, const struct ibmock_work *work)
 {
+	struct ibmock_damage *damage = &work->progress->damage;
+	const struct ibmock_rule *rule;
 	char text[IBMOCK_RULE_SIZE];
 	uint64_t value;
-	const struct ibmock_rule *rule = decide_work(qp, work, IBMOCK_AT_WORK, &value);
 
-	if (!rule)
-		return IBV_WC_SUCCESS;
-	ibmock_rule_print(text, rule);
-	return ibmock_because(rule_word(rule, STATUS)->value, "the rule '%s' failed it", text);
+	for (enum ibmock_site site = IBMOCK_AT_SEND; site <= IBMOCK_AT_RECV; site++) {
+		rule = decide_work(qp, work, site, true, &value);
+		if (!rule)
+			continue;
+		damage->refusal = responder_error(site, rule_word(rule, STATUS)->value);
+		if (damage->refusal)
+			return IBV_WC_SUCCESS;
+		ibmock_rule_print(text, rule);
+		return ibmock_because(rule_word(rule, STATUS)->value, "the rule '%s' failed it", text);
+	}
+	if (work->flags & IBV_SEND_SIGNALED && (rule = decide_work(qp, work, IBMOCK_AT_SEND, false, &value)))
+		damage->send_hold = hold_of(rule, value);
+	if ((rule = decide_work(qp, work, IBMOCK_AT_RECV, false, &value)))
+		damage->recv_hold = hold_of(rule, value);
+	return IBV_WC_SUCCESS;
 }

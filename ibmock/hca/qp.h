@@ -15,6 +15,7 @@ struct ibmock_damage {
 	uint32_t scatter_us; /* the end of a write lands this long before its start */
 	struct ibmock_hold send_hold, recv_hold;
 	bool duplicated;
+	uint8_t refusal; /* enum ibmock_error that the responder is to find */
 };
 
 /* How far a work request has come. All zero at first. */

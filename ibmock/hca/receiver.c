@@ -60,6 +60,13 @@ static void scatter_carefully(const struct iovec *to, size_t skip, const char *f
 	}
 }
 
+COLD static enum ibmock_error fail_receive(struct ibmock_qp *qp, enum ibmock_error error)
+{
+	if (ibmock_errors[error].fatal & BIT(qp->transport) && qp->hca->shared->kind != IBMOCK_EFA)
+		ibmock_qp_condemn(ibmock_home, qp->shared, error);
+	return error;
+}
+
 NOINLINE static enum ibmock_error land_in_pieces(struct ibmock_qp *qp, uint32_t id, uint32_t length,
 						 const struct iovec *payload, uint32_t size)
 {
@@ -70,11 +77,8 @@ NOINLINE static enum ibmock_error land_in_pieces(struct ibmock_qp *qp, uint32_t 
 	enum ibmock_error error = ibmock_receive_check(ibmock_home, qp->rq->shared->pd, recv->sge,
 						       recv->count, length, to, &entries);
 
-	if (unlikely(error)) {
-		if (ibmock_errors[error].fatal & BIT(qp->transport) && qp->hca->shared->kind != IBMOCK_EFA)
-			ibmock_qp_condemn(ibmock_home, qp->shared, error);
-		return error;
-	}
+	if (unlikely(error))
+		return fail_receive(qp, error);
 	if (unlikely(ibmock_misuse_on) && !ibmock_misuse_may_land(qp, recv->wr_id, to, entries))
 		return IBMOCK_OK;
 	for (; at < length; at += payload++->iov_len) {
@@ -103,6 +107,7 @@ HOT enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t length, c
 HOT bool bind_oldest(struct ibmock_qp *qp, const struct ibmock_arrival *arrival, const struct iovec *payload,
 		     const struct ibmock_hold *hold, uint64_t time_ns)
 {
+	enum ibmock_error error = arrival->error;
 	uint32_t id = qp->rq->oldest;
 
 	if (load_acquire(&ibmock_recv_at(qp->rq, id)->state) != IBMOCK_RECV_POSTED ||
@@ -110,10 +115,11 @@ HOT bool bind_oldest(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
 		return false;
 	count(qp, IBMOCK_RX_PACKETS, !(arrival->flags & IBMOCK_SLOT_WRITE));
 	count(qp, IBMOCK_RX_BYTES, arrival->size - (arrival->wc_flags & IBV_WC_GRH ? IBMOCK_GRH_SIZE : 0));
-	complete(qp, id, arrival,
-		 arrival->flags & IBMOCK_SLOT_WRITE ? IBMOCK_OK
-						    : land(qp, id, arrival->length, payload, arrival->size),
-		 hold, time_ns);
+	if (unlikely(error))
+		fail_receive(qp, ibmock_because(error, "an error rule failed it"));
+	else if (!(arrival->flags & IBMOCK_SLOT_WRITE))
+		error = land(qp, id, arrival->length, payload, arrival->size);
+	complete(qp, id, arrival, error, hold, time_ns);
 	return true;
 }
 

@@ -232,13 +232,8 @@ COLD static bool consult_rules(struct try *try)
 {
 	struct ibmock_progress *progress = try->progress;
 
-	progress->status = ibmock_inject_error(try->qp, try->work);
-	if (progress->status)
-		return try_fail(try, IBMOCK_ERR_INJECTED);
-	ibmock_inject_completion(try->qp, try->work, false, &progress->damage.send_hold);
-	if (try->work->op->receives)
-		ibmock_inject_completion(try->qp, try->work, true, &progress->damage.recv_hold);
-	return true;
+	progress->status = ibmock_inject_request(try->qp, try->work);
+	return !progress->status || try_fail(try, IBMOCK_ERR_INJECTED);
 }
 
 /* Checks the request, and gives it its place in the QP's flows. */

@@ -137,9 +137,11 @@ static enum ibmock_wait execute(struct ibmock_guest *guest)
 {
 	const struct ibmock_work *work = guest->work;
 	struct iovec range = { 0 };
-	enum ibmock_error error;
+	enum ibmock_error error = ibmock_inject_refusal(work);
 	enum ibmock_wait wait;
 
+	if (unlikely(error) && !ibmock_errors[error].responder)
+		return ibmock_guest_fail(guest, error);
 	if (work->op->kind == IBMOCK_OP_SEND)
 		return ibmock_guest_arrive(guest, NULL);
 	error = check_rights(guest, &range);
