@@ -33,6 +33,8 @@ static void two_devices_by_default(void)
 	}
 	assert_int_not_equal(ibv_get_device_guid(list[0]), ibv_get_device_guid(list[1]));
 	assert_int_not_equal(port_attributes(contexts[0]).lid, port_attributes(contexts[1]).lid);
+	ibv_free_device_list(list);
+	ibv_free_device_list(again);
 }
 
 static void the_tree_of_files_agrees(void)

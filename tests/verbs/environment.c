@@ -84,7 +84,7 @@ static void expect_devices(int fd, void *count)
 	int found;
 
 	(void)fd;
-	must(ibv_get_device_list(&found));
+	ibv_free_device_list(must(ibv_get_device_list(&found)));
 	assert_int_equal(found, (intptr_t)count);
 }
 

@@ -9,7 +9,7 @@ static FILE *new_rule_file(void)
 	char *setting;
 
 	require(asprintf(&setting, "@%s/%s.rules", must(getenv("TEST_TMP")), getenv("IBMOCK_FABRIC")) > 0);
-	setenv("IBMOCK_FAULTS", setting, 1);
+	setenv("IBMOCK_FAULTS", lasting(setting), 1);
 	setenv("IBMOCK_NAME", "sender", 1);
 	return must(fopen(setting + 1, "w"));
 }

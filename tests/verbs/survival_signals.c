@@ -136,8 +136,8 @@ static void tend_lane(uint32_t peer)
 		size_t offset = (SLOTS + peer * WINDOW + number % WINDOW) * SLOT;
 
 		if (number % 5 == 0)
-			post(lane->ep, ATOMIC_FETCH_AND_ADD, .id = SLOTS, .offset = SCRATCH + 8, .length = 8,
-			     .remote = SCRATCH, .flags = 0);
+			post(lane->ep, ATOMIC_FETCH_AND_ADD, .id = SLOTS, .offset = SCRATCH + 8 * (1 + peer),
+			     .length = 8, .remote = SCRATCH, .flags = 0);
 		fill(owner, offset, length_of(number), number);
 		post(lane->ep, SEND_WITH_IMM, .id = SLOTS, .offset = offset, .length = length_of(number),
 		     .imm = number);
@@ -165,7 +165,7 @@ static void work(int fd, void *arg)
 	me = (uintptr_t)arg % WORKERS;
 	my_life = (uintptr_t)arg / WORKERS;
 	owner = ep_open(
-		OPTS(.srq = true, .one_cq = true, .depth = SLOTS, .size = SCRATCH + 16, .device = me % 2));
+		OPTS(.srq = true, .one_cq = true, .depth = SLOTS, .size = SCRATCH + KIB, .device = me % 2));
 	for (uint64_t slot = 0; slot < SLOTS; slot++)
 		offer_slot(slot);
 	while (!board->closing) {

@@ -79,7 +79,7 @@ static const char *scratch(const char *name)
 
 	require(asprintf(&path, "%s/%s.%s", must(getenv("TEST_TMP")), getenv("IBMOCK_FABRIC"), name) > 0);
 	require(!mkdir(path, 0755));
-	return path;
+	return lasting(path);
 }
 
 static const char *own_disk(void)
@@ -164,7 +164,7 @@ static void the_directory_goes_under_a_job(void)
 	/* What needs new files may fail, but only with an error. */
 	errno = 0;
 	require(large_queue(p.a) || errno);
-	require(ibv_create_comp_channel(p.a->context) || errno);
+	require(lasting(ibv_create_comp_channel(p.a->context)) || errno);
 	expect_working();
 	expect_all_operations(p.a, p.b);
 	ep_close(p.a);

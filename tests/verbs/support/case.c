@@ -28,7 +28,17 @@ static size_t job_count;
 __attribute__((visibility("default"))) const char *__tsan_default_options(void);
 const char *__tsan_default_options(void)
 {
-	return "die_after_fork=0 halt_on_error=1";
+	return "die_after_fork=0 halt_on_error=1 atexit_sleep_ms=0";
+}
+
+__attribute__((weak)) void __lsan_do_leak_check(void);
+__attribute__((weak)) void __lsan_ignore_object(const void *object);
+
+void *lasting(void *object)
+{
+	if (object && __lsan_ignore_object)
+		__lsan_ignore_object(object);
+	return object;
 }
 
 void fail_at(const char *file, int line, const char *format, ...)
@@ -88,6 +98,8 @@ static void run_job(int fd, void *arg)
 	this_case = job->variant;
 	alarm(long_run() ? 10 * CASE_SECONDS : CASE_SECONDS);
 	job->run();
+	if (__lsan_do_leak_check)
+		__lsan_do_leak_check();
 }
 
 static void run_isolated(void **state)

@@ -91,7 +91,7 @@ static void open_here(struct ep *ep, void *unused)
 
 struct ep *ep_open(struct ep_opts opts)
 {
-	struct ep *ep = must(calloc(1, sizeof(*ep)));
+	struct ep *ep = lasting(must(calloc(1, sizeof(*ep))));
 
 	if (opts.share) {
 		*ep = *opts.share;

@@ -165,7 +165,7 @@ static void *serve_thread(void *fd)
 
 static struct child *keep(struct child child)
 {
-	struct child *host = must(malloc(sizeof(*host)));
+	struct child *host = lasting(must(malloc(sizeof(*host))));
 
 	*host = child;
 	return host;

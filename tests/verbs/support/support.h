@@ -101,6 +101,7 @@ _Noreturn void fail_at(const char *file, int line, const char *format, ...)
 uint64_t now_ms(void);
 bool long_run(void); /* TEST_LONG=1 */
 bool sanitized(void);
+void *lasting(void *object); /* it is no leak if the case never frees it */
 uint32_t random_below(uint64_t *state, uint32_t limit);
 
 /*
