@@ -3,6 +3,8 @@
  * The error classes of the InfiniBand specification (sections 9.9 and 11.6): for each, the status on
  * both sides, the state of both queue pairs, the asynchronous event, and what is flushed.
  */
+#include <sys/mman.h>
+
 #include "support/support.h"
 
 #define SIZE (64 * KIB)
@@ -24,6 +26,8 @@ enum flaw {
 	RECV_SHORT,
 	NO_RECV,
 	NO_RESOURCES,
+	NO_INITIATOR_DEPTH,
+	UNMAPPED,
 	MTU_SMALLER,
 	MTU_LARGER,
 	PEER_RESET,
@@ -138,6 +142,17 @@ static const struct error reliable_errors[] = {
 	{ "read that the region denies", ACCESS, READ, 8, .region_denies = IBV_ACCESS_REMOTE_READ },
 	{ "read that the QP denies", INVALID(REQ_ERR), READ, 8, .qp_denies = IBV_ACCESS_REMOTE_READ },
 	{ "read without responder resources", INVALID(ACCESS_ERR), READ, 8, NO_RESOURCES },
+	{ "read without initiator depth", LOCAL(LOC_QP_OP_ERR), READ, 8, NO_INITIATOR_DEPTH },
+	{ "read that cannot be carried out",
+	  { IBV_WC_REM_OP_ERR, IBV_WC_WR_FLUSH_ERR, IBV_EVENT_QP_FATAL },
+	  READ,
+	  8,
+	  UNMAPPED },
+	{ "invalidating a region",
+	  { IBV_WC_REM_ACCESS_ERR, IBV_WC_LOC_ACCESS_ERR },
+	  IBV_WR_SEND_WITH_INV,
+	  8 },
+	{ "invalidating no key", LOCAL(MW_BIND_ERR), IBV_WR_LOCAL_INV, 0 },
 	{ "read from a killed peer", SILENCE, READ, 8, PEER_KILLED },
 	{ "atomic into read-only memory", LOCAL(LOC_PROT_ERR), ADD, 8, .local_denies = WRITABLE },
 	{ "atomic with a wrong rkey", ACCESS, ADD, 8, RKEY },
@@ -178,6 +193,15 @@ static void retire_key(struct ep *ep, void *unused)
 	must(ibv_reg_mr(ep->pd, ep->buf, SIZE, ALL_ACCESS));
 }
 
+static void register_and_unmap(struct ep *ep, void *unused)
+{
+	void *page = mmap(NULL, 8, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	(void)unused;
+	ep->self.rkey = must(ibv_reg_mr_iova(ep->pd, page, 8, ep->self.addr, IBV_ACCESS_REMOTE_READ))->rkey;
+	require(!munmap(page, 8));
+}
+
 static struct pair connect_for(const struct error *error)
 {
 	enum flaw flaw = error->flaw;
@@ -190,7 +214,7 @@ static struct pair connect_for(const struct error *error)
 			   .dest_rd_atomic = flaw != NO_RESOURCES,
 			   .mtu = IBV_MTU_1024 + (flaw == MTU_LARGER) - (flaw == MTU_SMALLER)));
 	p.a = ep_open(OPTS(.size = SIZE, .mr_access = ALL_ACCESS & ~error->local_denies, .timeout = 8,
-			   .retry_cnt = 2, .rnr_retry = 2));
+			   .retry_cnt = 2, .rnr_retry = 2, .rd_atomic = flaw != NO_INITIATOR_DEPTH));
 	peer = p.b->self;
 	peer.qpn ^= flaw == QPN ? 0x5000 : 0;
 	peer.lid ^= flaw == LID ? 0x500 : 0;
@@ -236,6 +260,10 @@ static bool spoil(struct pair p, enum flaw flaw, struct op *op)
 	case RKEY_OF_OTHER_PD:
 	case RKEY_OF_OTHER_DEVICE:
 		ep_call(p.b, flaw == RKEY_STALE ? retire_key : register_elsewhere, &flaw, sizeof(flaw));
+		op->rkey = p.b->self.rkey;
+		break;
+	case UNMAPPED:
+		ep_call(p.b, register_and_unmap, NULL, 0);
 		op->rkey = p.b->self.rkey;
 		break;
 	case QKEY:
@@ -321,7 +349,8 @@ static void provoke(void)
 			 .pieces = !!error->length,
 			 .offset = error->offset,
 			 .length = error->length,
-			 .remote = error->remote };
+			 .remote = error->remote,
+			 .imm = error->opcode == IBV_WR_SEND_WITH_INV ? p.b->self.rkey : 0 };
 	enum ibv_qp_state before = IBV_QPS_UNKNOWN;
 
 	fill(p.a, 0, SIZE, 1);

@@ -41,8 +41,18 @@ static void choose_faults(void)
 	static const char *const kinds[] = {
 		"", "packet=ack", "op=write", "op=read", "op=send", "from=mock0"
 	};
+	static const char *const others[] = { "duplicate rate=5%",
+					      "rnr rate=5%",
+					      "delay rate=2% time=100us jitter=100us",
+					      "delay rate=5% packet=ack time=200us",
+					      "delay rate=5% completion=send,recv time=200us",
+					      "scatter rate=20% time=20us",
+					      "port-down dev=mock0 after=300 for=2ms" };
 	char rule[80];
 
+	for (size_t i = 0; i < COUNT(others); i++)
+		if (!below(3))
+			assert_int_equal(ibmock_fault_add(others[i], NULL), 0);
 	/* Rates at which eight losses of one packet in a row are out of reach. */
 	for (int i = below(3); i >= 0; i--) {
 		const char *kind = kinds[below(COUNT(kinds))];
@@ -277,6 +287,7 @@ static void run_seed(int fd, void *arg)
 	setenv("IBMOCK_SEED", seed, 1);
 	/* Names go into each fault's decision, and the order of arrival would be one. */
 	setenv("IBMOCK_NAME", "model", 1);
+	take_way();
 	connect_sides();
 	assert_int_equal(ibmock_reset(), 0);
 	choose_faults();
@@ -302,6 +313,6 @@ static void the_adapter_agrees_with_the_model(void)
 	assert_true(total > 1000);
 }
 
-static const struct test_case cases[] = { CASE(the_adapter_agrees_with_the_model) };
+static const struct test_case cases[] = { CASE(the_adapter_agrees_with_the_model, ROWS(ways)) };
 
 RUN_CASES(cases)

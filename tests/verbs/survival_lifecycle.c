@@ -106,6 +106,75 @@ static void exit_with_threads_running(void)
 	expect_delivery(p.a, p.b);
 }
 
+static void *work_while_cancelled(void *arg)
+{
+	struct pair *p = arg;
+
+	pthread_cancel(pthread_self());
+	ep_connect(p->a, p->b->self);
+	assert_int_equal(ibv_req_notify_cq(p->a->send_cq, 0), 0);
+	post(p->a, RDMA_WRITE, .length = 64 * KIB);
+	post(p->a, RDMA_WRITE, .length = 8, .lkey = p->a->lkey ^ 1);
+	ep_close(ep_open(OPTS(.depth = 30000, .channel = true)));
+	return NULL;
+}
+
+/* The library is not in the middle of anything when a thread ends, because it ends none. */
+static void calls_that_do_not_block_are_no_cancellation_points(void)
+{
+	struct pair p;
+	pthread_t thread;
+	void *result;
+
+	take_way();
+	p.b = ep_open(OPTS(.host = host_start(PROCESS)));
+	p.a = ep_open(OPTS(.channel = true));
+	ep_connect(p.b, p.a->self);
+	require(!pthread_create(&thread, NULL, work_while_cancelled, &p));
+	pthread_join(thread, &result);
+	assert_null(result);
+	expect_ok(p.a, SQ);
+	expect_wc(p.a, SQ, IBV_WC_LOC_PROT_ERR);
+	ep_close(p.a);
+}
+
+static void *take_events(void *arg)
+{
+	struct ep *ep = arg;
+
+	for (;;) {
+		struct ibv_cq *cq;
+		void *context;
+
+		assert_int_equal(ibv_req_notify_cq(ep->send_cq, 0), 0);
+		post(ep, RDMA_WRITE, .length = 8, .remote = 8);
+		assert_int_equal(ibv_get_cq_event(ep->channel, &cq, &context), 0);
+		ibv_ack_cq_events(cq, 1);
+		expect_ok(ep, SQ);
+	}
+	return NULL;
+}
+
+/* As rping ends its CQ thread. */
+static void an_event_thread_is_cancelled(void)
+{
+	uint64_t random = 1;
+
+	if (sanitized())
+		skip_case("a sanitizer loses track of a thread that is cancelled in a blocking call");
+	for (int i = 0; i < (long_run() ? 5000 : 100); i++) {
+		struct pair p = PAIR(.channel = true, .size = 4 * KIB);
+		pthread_t thread;
+
+		require(!pthread_create(&thread, NULL, take_events, p.a));
+		usleep(random_below(&random, 300));
+		pthread_cancel(thread);
+		pthread_join(thread, NULL);
+		ep_close(p.a);
+		ep_close(p.b);
+	}
+}
+
 static void expect_silence(struct ep *ep)
 {
 	post(ep, RDMA_WRITE, .length = 8);
@@ -332,6 +401,8 @@ static const struct test_case cases[] = {
 	CASE(a_child_joins_afresh),
 	CASE(fork_while_threads_are_in_the_library),
 	CASE(exit_with_threads_running),
+	CASE(calls_that_do_not_block_are_no_cancellation_points, ROWS(ways)),
+	CASE(an_event_thread_is_cancelled),
 	CASE(exec_ends_membership_and_passes_nothing_on),
 	CASE(a_daemon_leaves_and_joins_again),
 	CASE(descriptors_are_closed_behind_its_back, ROWS(ways)),

@@ -151,6 +151,35 @@ static void every_descriptor_limit(void)
 	assert_true(limit > 3);
 }
 
+static void limit_file_size(rlim_t bytes)
+{
+	struct rlimit limits;
+
+	require(!getrlimit(RLIMIT_FSIZE, &limits));
+	limits.rlim_cur = bytes;
+	require(!setrlimit(RLIMIT_FSIZE, &limits));
+}
+
+static void join_under_a_file_size_limit(int fd, void *unused)
+{
+	(void)fd, (void)unused;
+	limit_file_size(MIB);
+	expect_refused(ibv_get_device_list(NULL), EFBIG);
+}
+
+/* Growing a file past it would raise SIGXFSZ. */
+static void a_file_size_limit(void)
+{
+	char text[1024];
+	struct ep *ep;
+
+	assert_int_equal(child_capture(join_under_a_file_size_limit, NULL, text, sizeof(text)), 0);
+	must(strstr(text, strerror(EFBIG)));
+	ep = ep_open(OPTS());
+	limit_file_size(MIB);
+	expect_refused(large_queue(ep), ENOMEM);
+}
+
 static void the_directory_goes_under_a_job(void)
 {
 	struct pair p = PAIR(.channel = true);
@@ -424,6 +453,7 @@ static const struct test_case cases[] = {
 	CASE(a_disk_of_every_size),
 	CASE(the_disk_fills_under_a_job, BOTH),
 	CASE(every_descriptor_limit),
+	CASE(a_file_size_limit),
 	CASE(the_directory_goes_under_a_job, BOTH),
 	CASE(a_removed_fabric_leaves_its_successor_alone),
 	CASE(a_damaged_fabric_is_refused_or_rebuilt, ROWS(damages)),
