@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/system.h"
+
 #define SPIN_ROUNDS 64
 #define YIELD_ROUNDS 1024
 #define STREAK 2048 /* saves more than ending the favour costs */
@@ -19,6 +21,13 @@ void ibmock_locks_prepare(void)
 	store_relaxed(&favours, !syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0));
 }
 
+static void nap(long ns)
+{
+	UNCANCELLABLE;
+
+	nanosleep(&(struct timespec){ .tv_nsec = ns }, NULL);
+}
+
 void ibmock_backoff(unsigned int *round)
 {
 	if (++*round < SPIN_ROUNDS) {
@@ -30,7 +39,7 @@ void ibmock_backoff(unsigned int *round)
 	} else if (*round < YIELD_ROUNDS) {
 		sched_yield();
 	} else {
-		nanosleep(&(struct timespec){ .tv_nsec = 50 * NS_PER_US }, NULL);
+		nap(50 * NS_PER_US);
 	}
 }
 
@@ -42,7 +51,7 @@ static void end_favour(struct ibmock_lock *lock)
 	/* If a filter installed since then refuses the barrier, time has the same effect. */
 	if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0)) {
 		store_relaxed(&favours, false);
-		nanosleep(&(struct timespec){ .tv_nsec = 10 * NS_PER_MS }, NULL);
+		nap(10 * NS_PER_MS);
 	}
 	while (load_acquire(&lock->inside))
 		ibmock_backoff(&round);

@@ -241,22 +241,6 @@ static const struct command {
 	[CMD_WRITE_CM_EVENT] = { write_event, "rdma_write_cm_event", ON(write) },
 };
 
-/* A cancelled thread must not take the lock with it. */
-static int lock(void)
-{
-	int cancellation;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-	ibmock_control_lock();
-	return cancellation;
-}
-
-static void unlock(int cancellation)
-{
-	ibmock_control_unlock();
-	pthread_setcancelstate(cancellation, NULL);
-}
-
 static void reap(struct ibmock_cm_channel *channel)
 {
 	if (!ibmock_cm_channel_abandoned(channel))
@@ -306,11 +290,11 @@ static int injected(const char *name, const struct ibmock_cm_id *id)
 
 int ibmock_cm_open(int flags, int *fd)
 {
-	int cancellation, err = ibmock_join();
+	int err = ibmock_join();
 
 	if (err)
 		return err;
-	cancellation = lock();
+	ibmock_control_lock();
 	err = start();
 	if (err)
 		ibmock_warn("rdma_create_event_channel: %s", ibmock_reason());
@@ -318,7 +302,7 @@ int ibmock_cm_open(int flags, int *fd)
 		err = injected("rdma_create_event_channel", NULL) ?: ibmock_cm_channel_create(flags, fd);
 	if (!err)
 		ibmock_timer_set(&sweep_timer, now_ns() + NS_PER_S / 4);
-	unlock(cancellation);
+	ibmock_control_unlock();
 	return err;
 }
 
@@ -331,14 +315,13 @@ static bool ours(const struct ibmock_cm_channel *channel)
 void ibmock_cm_closed(dev_t filesystem, ino_t inode)
 {
 	struct ibmock_cm_channel *channel = ibmock_cm_channel_find(filesystem, inode);
-	int cancellation;
 
 	if (!channel || !ours(channel))
 		return;
-	cancellation = lock();
+	ibmock_control_lock();
 	if (load_relaxed(&channel->inode) == inode)
 		reap(channel);
-	unlock(cancellation);
+	ibmock_control_unlock();
 }
 
 static int run(const struct command *command, struct call *call)
@@ -402,10 +385,10 @@ int ibmock_cm_write(int fd, const void *data, size_t size)
 			return EFAULT;
 	}
 	do {
-		int cancellation = lock();
+		ibmock_control_lock();
 
 		err = run(command, &call);
-		unlock(cancellation);
+		ibmock_control_unlock();
 	} while (command->run == get_event && err == EAGAIN && !(err = ibmock_cm_channel_wait(fd)));
 	if (!err && answer)
 		memcpy((void *)(uintptr_t)answer, &call.out, min_u64(header.out, command->answer_size));

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "base/system.h"
 #include "fabric/device.h"
 #include "fabric/sysfs.h"
 #include "trace/log.h"
@@ -168,7 +169,7 @@ static int map_file(int fd, enum ibmock_role role)
 				      ibmock_fabric_path);
 	if (fstat(fd, &status))
 		return ibmock_because_errno("cannot read %s/fabric", ibmock_fabric_path);
-	errno = posix_fallocate(fd, 0, sizeof(*ibmock_fabric));
+	errno = ibmock_file_reserve(fd, 0, sizeof(*ibmock_fabric));
 	if (errno)
 		return ibmock_because_errno("cannot allocate %s/fabric", ibmock_fabric_path);
 	mapped = mmap(NULL, sizeof(*ibmock_fabric), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

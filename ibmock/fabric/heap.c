@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/system.h"
 #include "fabric/visit.h"
 #include "trace/log.h"
 
@@ -47,13 +48,14 @@ static const char *path_of(uint32_t id, char path[300])
 /* The file is opened each time: programs close descriptors that they do not know. */
 static int grow(uint32_t id, int flags, uint64_t size)
 {
+	UNCANCELLABLE;
 	char path[300];
 	int fd = open(path_of(id, path), O_RDWR | O_CLOEXEC | flags, 0600), err;
 
 	if (fd < 0)
 		return ibmock_because_errno("cannot open %s", path);
 	size = align_up(size, GROWTH);
-	err = posix_fallocate(fd, (off_t)heap.allocated, (off_t)(size - heap.allocated));
+	err = ibmock_file_reserve(fd, heap.allocated, size - heap.allocated);
 	close(fd);
 	errno = err;
 	if (err)
@@ -107,6 +109,7 @@ static void *map_reserved(int fd)
 
 struct ibmock_home *ibmock_heap_map(uint32_t id)
 {
+	UNCANCELLABLE;
 	char path[300];
 	int fd = open(path_of(id, path), O_RDWR | O_CLOEXEC), err;
 	void *mapped = MAP_FAILED;

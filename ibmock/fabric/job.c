@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "base/system.h"
 #include "fabric/fabric.h"
 #include "fabric/rules.h"
 #include "trace/log.h"
@@ -112,6 +113,7 @@ bool ibmock_job_records(void)
 
 static COLD void map_next_chunk(void)
 {
+	UNCANCELLABLE;
 	off_t offset = (off_t)record.chunks++ * IBMOCK_RECORD_CHUNK;
 	char path[PATH_MAX], cut[PATH_MAX];
 	void *chunk = MAP_FAILED;
@@ -120,7 +122,7 @@ static COLD void map_next_chunk(void)
 	unmap_chunk();
 	fd = open(job_file(path, ibmock_home, IBMOCK_JOB_RECORD, ""),
 		  O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-	err = fd < 0 ? errno : posix_fallocate(fd, offset, IBMOCK_RECORD_CHUNK);
+	err = fd < 0 ? errno : ibmock_file_reserve(fd, offset, IBMOCK_RECORD_CHUNK);
 	if (!err)
 		chunk = mmap(NULL, IBMOCK_RECORD_CHUNK, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
 	record.cut = chunk == MAP_FAILED;

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "fabric/profile.h"
 
 #define CHUNK (4U << 20) /* bounds how long a host waits for a copy that it has called off */
@@ -177,6 +178,7 @@ bool ibmock_memory_read_safely(void *to, const void *from, size_t size)
 /* For kernels before 5.14, and for mappings that cannot be populated. */
 static bool listed_in_maps(uintptr_t start, uintptr_t end, bool writable)
 {
+	UNCANCELLABLE;
 	FILE *maps = fopen("/proc/self/maps", "re");
 	unsigned long low, high;
 	char rights[5];

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "fabric/memory.h"
 #include "trace/log.h"
 
@@ -19,6 +20,8 @@
 uint32_t ibmock_generation;
 
 static pthread_mutex_t control = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static unsigned int control_depth;
+static int holders_cancellation;
 static const struct ibmock_service_ops *service_ops;
 static _Atomic uint64_t sleeps_until; /* 0 while awake */
 static atomic_bool timers_busy;
@@ -31,18 +34,28 @@ struct start {
 	char reason[256];
 };
 
+/* A cancelled thread must not take the lock with it. */
+static bool hold_control(int err)
+{
+	if (!err && !control_depth++)
+		holders_cancellation = ibmock_cancellation_off();
+	return !err;
+}
+
 void ibmock_control_lock(void)
 {
-	pthread_mutex_lock(&control);
+	hold_control(pthread_mutex_lock(&control));
 }
 
 bool ibmock_control_trylock(void)
 {
-	return !pthread_mutex_trylock(&control);
+	return hold_control(pthread_mutex_trylock(&control));
 }
 
 void ibmock_control_unlock(void)
 {
+	if (!--control_depth)
+		ibmock_cancellation_restore(&holders_cancellation);
 	pthread_mutex_unlock(&control);
 }
 
@@ -191,6 +204,8 @@ void ibmock_service_leave(void)
 void ibmock_service_forked(void)
 {
 	control = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	control_depth = 0;
+	ibmock_cancellation_restore(&holders_cancellation);
 	ibmock_generation++;
 	store_relaxed(&own_id, 0);
 	store_relaxed(&sleeps_until, 0);

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "fabric/device.h"
 #include "fabric/netdev.h"
 #include "fabric/profile.h"
@@ -70,6 +71,7 @@ static void fail(struct pen *pen)
 /* Files change in place, so a reader that keeps one open sees the change, as it does in sysfs. */
 PRINTF_LIKE(3) static bool put(struct pen *pen, const char *name, const char *format, ...)
 {
+	UNCANCELLABLE;
 	const int flags = O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW;
 	char text[TEXT_SIZE], old[TEXT_SIZE];
 	ssize_t length, old_length;

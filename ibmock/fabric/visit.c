@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/system.h"
+
 /* How long to wait for a visitor whose state /proc does not show. A copy takes a few milliseconds. */
 #define UNKNOWN_PATIENCE_NS (2 * NS_PER_S)
 #define ROUNDS_BEFORE_LOOKING 128
@@ -51,6 +53,7 @@ struct ibmock_visit *ibmock_visit_search(struct ibmock_home *host, uint32_t qpn)
 /* The letter that /proc gives for the visiting thread, or 0. */
 static char thread_state(const struct ibmock_visit *visit, uint64_t state)
 {
+	UNCANCELLABLE;
 	struct ibmock_peer *peer = ibmock_peer_get(visitor_of(state));
 	char path[64], text[128] = "", *name_end;
 	int fd = -1;

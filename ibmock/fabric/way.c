@@ -14,6 +14,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "fabric/memory.h"
 #include "trace/log.h"
 
@@ -108,6 +109,7 @@ static void receive(struct ibmock_peer *peer, int box)
 
 static void ask(struct ibmock_peer *peer)
 {
+	UNCANCELLABLE;
 	uint32_t slot = IBMOCK_SLOT(ibmock_home->id);
 	struct sockaddr_un address;
 	int fds[] = { socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), box_address(slot, &address) };
@@ -156,6 +158,8 @@ bool ibmock_memory_file_intact(const struct ibmock_peer *peer)
 
 void ibmock_memory_close(struct ibmock_peer *peer)
 {
+	UNCANCELLABLE;
+
 	if (atomic_exchange(&peer->way, IBMOCK_WAY_UNKNOWN) == IBMOCK_WAY_FILE &&
 	    ibmock_memory_file_intact(peer))
 		close(peer->memory_fd);

@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "hca/hca.h"
 
 #define WARN_AFTER_ROUNDS 20000 /* about two seconds */
@@ -40,6 +41,8 @@ void ibmock_events_fini(struct ibmock_events *events)
  */
 static void ring(struct ibmock_events *events)
 {
+	UNCANCELLABLE;
+
 	eventfd_write(events->fd, 1);
 }
 
@@ -62,6 +65,7 @@ void ibmock_events_raise(struct ibmock_events *events, struct ibv_async_event ev
 /* Takes the count without blocking, whatever mode the program has chosen. */
 static void silence(struct ibmock_events *events)
 {
+	UNCANCELLABLE;
 	eventfd_t count;
 
 	if (preadv2(events->fd, &(struct iovec){ &count, sizeof(count) }, 1, -1, RWF_NOWAIT) < 0 &&

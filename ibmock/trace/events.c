@@ -9,11 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "base/system.h"
 #include "trace/log.h"
 
 #ifndef MADV_POPULATE_WRITE
@@ -42,19 +42,10 @@ static struct {
 	char path[PATH_MAX];
 } self;
 
-/* Disk space is taken beforehand: a full disk must not become SIGBUS, nor a size limit SIGXFSZ. */
-static int reserve(int fd, size_t offset, size_t size)
-{
-	struct rlimit limit;
-
-	if (!getrlimit(RLIMIT_FSIZE, &limit) && offset + size > limit.rlim_cur)
-		return EFBIG;
-	return posix_fallocate(fd, offset, size);
-}
-
 /* The file is opened anew each time, since a program may close descriptors that it does not know. */
 static bool grow(void)
 {
+	UNCANCELLABLE;
 	struct ibmock_block *end = self.blocks + self.block_count;
 	size_t offset = (char *)end - (char *)self.head;
 	int saved = errno, fd;
@@ -64,7 +55,7 @@ static bool grow(void)
 	    atomic_fetch_add(&self.job->used, STEP_BYTES) >= self.job->limit)
 		return false;
 	fd = open(self.path, O_RDWR | O_CLOEXEC);
-	grown = fd >= 0 && !reserve(fd, offset, STEP_BYTES);
+	grown = fd >= 0 && !ibmock_file_reserve(fd, offset, STEP_BYTES);
 	if (fd >= 0)
 		close(fd);
 	if (grown) {
@@ -246,7 +237,7 @@ static int map_log(const char *job_dir, unsigned int devices)
 	if (fd < 0)
 		return errno;
 	self.mapped = start + max_u64(self.job->limit, STEP_BYTES);
-	err = reserve(fd, 0, start + STEP_BYTES);
+	err = ibmock_file_reserve(fd, 0, start + STEP_BYTES);
 	if (!err) {
 		memory = mmap(NULL, self.mapped, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 		err = memory == MAP_FAILED ? errno : 0;

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/system.h"
+
 #define TOPICS 512
 #define SHOWN_IN_FULL 5
 
@@ -68,6 +70,7 @@ static bool is_power_of_ten(uint64_t value)
 
 void ibmock_log_about(const void *topic, enum ibmock_level level, const char *format, ...)
 {
+	UNCANCELLABLE;
 	const char *name = load_acquire(&process_name);
 	char text[1024], note[64] = "";
 	int saved = errno, fd;
