@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fabric/fabric.h"
+#include "fabric/rules.h"
 
 #define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%"
 
@@ -26,7 +26,10 @@ void say(const char *format, ...)
 int observe_fabric(void)
 {
 	ibmock_config_load();
-	return ibmock_fabric_attach(IBMOCK_AS_OBSERVER) ? trouble("%s", ibmock_reason()) : 0;
+	if (ibmock_fabric_attach(IBMOCK_AS_OBSERVER))
+		return trouble("%s", ibmock_reason());
+	ibmock_flaps_catch_up();
+	return 0;
 }
 
 void *allocated(void *block)

@@ -118,7 +118,11 @@ static int pass_rules(const struct job *job, const struct ibmock_book *rules)
 int job_enter(const struct job *job, const struct ibmock_book *rules, bool private, bool record)
 {
 	int err = record ? touch(job, IBMOCK_JOB_RECORDING) : 0;
+	char dir[PATH_MAX];
 
+	/* A relative path would lead elsewhere in a process that changes its directory. */
+	if (*ibmock_config.dir != '/' && realpath(ibmock_config.dir, dir))
+		setenv("IBMOCK_DIR", dir, 1);
 	setenv("IBMOCK_JOB", job->dir, 1);
 	if (private) {
 		setenv("IBMOCK_FABRIC", private_name(job), 1);

@@ -167,6 +167,15 @@ uint64_t ibmock_flap_run(struct ibmock_entry *entry, struct ibmock_home *home)
 	}
 }
 
+void ibmock_flaps_catch_up(void)
+{
+	struct ibmock_fabric_rule *slot;
+
+	for (unsigned int place = 0; (slot = ibmock_rules_next(&place));)
+		if (ibmock_rule_scheduled(&slot->entry.rule))
+			ibmock_flap_run(&slot->entry, NULL);
+}
+
 void ibmock_flap_begin(struct ibmock_entry *entry, struct ibmock_home *home)
 {
 	uint64_t step = atomic_load(&entry->step);

@@ -45,7 +45,9 @@ void ibmock_rules_list(ibmock_listed_fn *visit, void *arg);
 
 /* Takes the steps that are due, and returns when the next one is. */
 uint64_t ibmock_flap_run(struct ibmock_entry *entry, struct ibmock_home *home);
-/* The same for an entry that has counted its packets. */
+/* The same for all the fabric's rules, which stand still while it has no members. */
+void ibmock_flaps_catch_up(void);
+/* Begins an occurrence of an entry that has counted its packets. */
 void ibmock_flap_begin(struct ibmock_entry *entry, struct ibmock_home *home);
 /* Makes the entry's ports what the rules in force say. */
 void ibmock_flap_apply(const struct ibmock_entry *entry, struct ibmock_home *home);

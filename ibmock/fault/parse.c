@@ -163,7 +163,7 @@ static int parse_pair(struct ibmock_rule *rule, char *word)
 	for (unsigned int key = 0; key < IBMOCK_RULE_KEYS; key++) {
 		const char *name = ibmock_rule_keys[key].name;
 
-		if ((*word | 0x20) != *name || !(action->keys >> key & 1) || strcasecmp(word, name))
+		if ((*word | 0x20) != *name || !(action->keys >> key & 1) || strcasecmp(word, name) != 0)
 			continue;
 		if (rule->given >> key & 1)
 			return refuse("%s is given twice", name);

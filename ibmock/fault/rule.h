@@ -55,8 +55,13 @@ struct ibmock_rule {
 #define rule_set(rule, key, to) ((rule)->given |= KEY_BIT(key), rule_get(rule, key) = (to))
 #define rule_unset(rule, key) ((rule)->given &= ~KEY_BIT(key), rule_get(rule, key) = 0)
 /* Whether a set, if given, has this member. */
-#define rule_allows(rule, key, member) \
-	(!rule_has(rule, key) || ((unsigned int)(member) < 64 && (rule_get(rule, key) >> (member)&1)))
+#define rule_allows(rule, key, member) ibmock_set_has(rule_or(rule, key, UINT64_MAX), member)
+
+/* What is no member of any set, such as no device, is only in the set of everything. */
+static inline bool ibmock_set_has(uint64_t set, unsigned int member)
+{
+	return member < 64 ? set >> member & 1 : set == UINT64_MAX;
+}
 
 static inline uint64_t ibmock_range(uint32_t first, uint32_t last)
 {

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#define FINEST 1000000000000ULL /* digits of a rate beyond this cannot matter */
+
 struct unit {
 	const char *name;
 	uint64_t scale;
@@ -22,37 +24,43 @@ static const struct unit sizes[] = { { "", 1 },		  { "K", 1U << 10 },   { "M", 1
 				     { "G", 1U << 30 },	  { "KiB", 1U << 10 }, { "MiB", 1U << 20 },
 				     { "GiB", 1U << 30 }, { NULL, 0 } };
 
-/* The text up to end must be a decimal and one of the units, and come to a whole number. */
-static bool parse_scaled(const char *text, const char *end, const struct unit *unit, uint64_t *value)
+static bool has_name(const struct unit *unit, const char *text, const char *end)
 {
-	unsigned __int128 total;
-	uint64_t digits = 0, divisor = 1;
+	return strlen(unit->name) == (size_t)(end - text) && !strncasecmp(unit->name, text, end - text);
+}
+
+/*
+ * The text up to end must be a decimal and one of the units, and come to a whole number. A rate is
+ * rounded instead, though not to 0.
+ */
+static bool parse_scaled(const char *text, const char *end, const struct unit *units, uint64_t *value)
+{
+	unsigned __int128 digits = 0, divisor = 1, total;
+	const struct unit *unit = units;
 	bool point = false, any = false;
 
 	for (; text < end && ((*text >= '0' && *text <= '9') || (*text == '.' && !point)); text++) {
-		if (*text == '.') {
-			point = true;
+		point |= *text == '.';
+		any |= *text != '.';
+		if (*text == '.' || (units == rates && divisor >= FINEST && digits))
 			continue;
-		}
-		if (__builtin_mul_overflow(digits, 10, &digits) ||
-		    __builtin_add_overflow(digits, *text - '0', &digits) ||
-		    (point && __builtin_mul_overflow(divisor, 10, &divisor)))
+		digits = digits * 10 + (*text - '0');
+		divisor *= point ? 10 : 1;
+		if (digits > UINT64_MAX || divisor > UINT64_MAX)
 			return false;
-		any = true;
 	}
-	while (unit->name &&
-	       (strlen(unit->name) != (size_t)(end - text) || strncasecmp(unit->name, text, end - text)))
+	while (unit->name && !has_name(unit, text, end))
 		unit++;
 	if (!any || !unit->name)
 		return false;
-	total = (unsigned __int128)digits * unit->scale;
+	total = digits * unit->scale;
 	if (point) {
-		if (total % divisor)
+		if (units != rates && total % divisor)
 			return false;
-		total /= divisor;
+		total = (total + divisor / 2) / divisor;
 	}
 	*value = total;
-	return total <= INT64_MAX;
+	return total <= INT64_MAX && (total || !digits);
 }
 
 bool ibmock_parse_number(const char *text, uint64_t *number)

@@ -47,12 +47,12 @@ int ibmock_inject_events_start(void)
 		return ibmock_because(ENOMEM, "out of memory for the rules");
 	for (uint32_t i = 0; book && i < book->scheduled; i++)
 		ibmock_flap_run(&book->entry[i], ibmock_home);
+	ibmock_flaps_catch_up();
 
 	/* The fabric's past events are not for a newcomer, but a port that is held down is. */
 	for (unsigned int next = 0; (slot = ibmock_rules_next(&next));) {
 		if (!ibmock_rule_scheduled(&slot->entry.rule))
 			continue;
-		ibmock_flap_run(&slot->entry, NULL);
 		fabric_seen[next - 1].id = load_relaxed(&slot->id);
 		fabric_seen[next - 1].occurrences = ibmock_occurrences(atomic_load(&slot->entry.step));
 		if (rule_has(&slot->entry.rule, PROC))

@@ -130,6 +130,9 @@ private_fabric_is_apart() {
 	ibmock port mock0 down
 	exits 0 ibmock run --private --devices ib -- "${pingpong[@]}"
 	no_job_is_left
+	mkdir elsewhere
+	IBMOCK_DIR=relative ibmock run --private -- sh -c 'cd elsewhere; ibv_devices'
+	rmdir elsewhere
 }
 
 fabric_is_controlled() {

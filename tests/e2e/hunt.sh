@@ -83,7 +83,7 @@ killed_hunt_ends_its_try() {
 		rm -f pid
 		ibmock hunt -- sh -c 'setsid sleep 600 & echo $! >draft; mv draft pid; wait' &
 		await test -e pid
-		kill -$signal $!
+		kill -"$signal" $!
 		wait $! || (($? > 128))
 		await is_gone "$(<pid)"
 	done

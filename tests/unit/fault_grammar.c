@@ -54,6 +54,7 @@ static void spellings_agree(UNUSED void **state)
 		{ "drop rate=10", "drop rate=10ppm" },
 		{ "drop rate=0.001%", "drop rate=10ppm" },
 		{ "drop rate=10000", "drop rate=1%" },
+		{ "drop rate=33.333333333333333333333333%", "drop rate=33.3333333%" },
 		{ "drop rate=.5%", "drop rate=0.5%" },
 		{ "DROP\tQP=UD,Rc  Rate=250PPM", "drop rate=250ppm qp=rc,ud" },
 		{ "drop size=-1K", "drop size=0-1024" },

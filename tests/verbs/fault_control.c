@@ -240,9 +240,9 @@ static void nth_call_fails_with_its_errno(void)
 }
 
 /* Makes the call if it has this name; is its errno value, however it reports one. */
-#define VALUE(call, ...) (strcmp(name, #call) ? 0 : call(__VA_ARGS__))
-#define MINUS(call, ...) (strcmp(name, #call) || call(__VA_ARGS__) >= 0 ? 0 : errno)
-#define MAKES(call, ...) (strcmp(name, #call) || call(__VA_ARGS__) ? 0 : errno)
+#define VALUE(call, ...) (strcmp(name, #call) != 0 ? 0 : call(__VA_ARGS__))
+#define MINUS(call, ...) (strcmp(name, #call) != 0 || call(__VA_ARGS__) >= 0 ? 0 : errno)
+#define MAKES(call, ...) (strcmp(name, #call) != 0 || call(__VA_ARGS__) ? 0 : errno)
 
 static int make_call(struct ep *ep, const char *name)
 {

@@ -64,4 +64,23 @@ static inline uint64_t counter(const char *name)
 	return value;
 }
 
+static inline void send_numbered(struct pair pair, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		post_recv(pair.b, .id = i, .length = GRH_BYTES);
+	for (unsigned int i = 0; i < count; i++)
+		post(pair.a, SEND_WITH_IMM, .id = i, .imm = i);
+}
+
+/* The numbers of the next receives, as text. */
+static inline const char *arrivals(struct ep *ep, unsigned int count)
+{
+	static char text[32];
+
+	for (unsigned int i = 0; i < count; i++)
+		text[i] = '0' + expect_ok(ep, RQ).imm_data;
+	text[count] = 0;
+	return text;
+}
+
 #endif

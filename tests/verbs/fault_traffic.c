@@ -5,25 +5,6 @@
 #define DATAGRAMS 20000
 #define BATCH 50
 
-static void send_numbered(struct pair pair, unsigned int count)
-{
-	for (unsigned int i = 0; i < count; i++)
-		post_recv(pair.b, .id = i, .length = GRH_BYTES);
-	for (unsigned int i = 0; i < count; i++)
-		post(pair.a, SEND_WITH_IMM, .id = i, .imm = i);
-}
-
-/* The numbers of the next receives, as text. */
-static const char *arrivals(struct ep *ep, unsigned int count)
-{
-	static char text[32];
-
-	for (unsigned int i = 0; i < count; i++)
-		text[i] = '0' + expect_ok(ep, RQ).imm_data;
-	text[count] = 0;
-	return text;
-}
-
 static void report_arrivals(int fd, void *seed)
 {
 	static bool arrived[DATAGRAMS];
@@ -45,7 +26,7 @@ static void report_arrivals(int fd, void *seed)
 	}
 	assert_in_range(lost, 880, 1120);
 	assert_int_equal(fired(pair.a), lost);
-	assert_int_equal(counter("faults") >= lost, true);
+	require(counter("faults") >= lost);
 	tell(fd, arrived, sizeof(arrived));
 }
 
@@ -417,74 +398,6 @@ static void forced_rnr_uses_up_the_retries(void)
 	assert_int_equal(counter("rnr_naks"), 5);
 }
 
-#define STATUS(name, sends, receives) { #name, IBV_WC_##name, sends, receives },
-enum {
-	SRD = 0,
-	NONE = 0
-};
-
-static const struct status {
-	const char *name;
-	enum ibv_wc_status status;
-	unsigned int on, receives_on;
-} statuses[] = {
-#include "fault/statuses.def"
-};
-
-static void error_ends_the_send_queue(void)
-{
-	const struct status *row = this_case.row;
-	struct ibv_wc wc;
-	struct pair pair;
-	char rule[64];
-
-	snprintf(rule, sizeof(rule), "error status=%s nth=2", row->name);
-	carry(rule);
-	pair = PAIR();
-	send_numbered(pair, 3);
-	expect_ok(pair.a, SQ);
-	if (!(row->on & 1U << this_case.type)) {
-		expect_ok(pair.a, SQ);
-		assert_int_equal(fired(pair.a), 0);
-		return;
-	}
-	wc = expect_wc(pair.a, SQ, row->status);
-	assert_int_equal(wc.wr_id, 1);
-	assert_int_equal(wc.qp_num, pair.a->self.qpn);
-	assert_int_not_equal(wc.opcode, IBV_WC_SEND);
-	assert_int_not_equal(wc.byte_len, 0);
-	assert_int_equal(expect_wc(pair.a, SQ, IBV_WC_WR_FLUSH_ERR).wr_id, 2);
-	expect_state(pair.a, this_case.type == IBV_QPT_RC ? IBV_QPS_ERR : IBV_QPS_SQE);
-	assert_string_equal(arrivals(pair.b, 1), "0");
-	expect_state(pair.b, row->status >= IBV_WC_REM_INV_REQ_ERR && row->status <= IBV_WC_REM_OP_ERR
-				     ? IBV_QPS_ERR
-				     : IBV_QPS_RTS);
-}
-
-static void error_ends_the_receiver(void)
-{
-	const struct status *row = this_case.row;
-	struct pair pair = PAIR();
-	struct ibv_wc wc;
-	char rule[64];
-
-	snprintf(rule, sizeof(rule), "error status=%s completion=recv nth=2", row->name);
-	assert_int_equal(ibmock_fault_add(rule, NULL), row->receives_on ? 0 : EINVAL);
-	post_recv(pair.b, .length = GRH_BYTES);
-	send_numbered(pair, 2);
-	expect_ok(pair.a, SQ);
-	expect_ok(pair.b, RQ);
-	if (!(row->receives_on & 1U << this_case.type)) {
-		expect_ok(pair.b, RQ);
-		return;
-	}
-	expect_wc(pair.b, RQ, row->status);
-	expect_wc(pair.b, RQ, IBV_WC_WR_FLUSH_ERR);
-	expect_state(pair.b, IBV_QPS_ERR);
-	require(wait_wc(pair.a, SQ, &wc, DEADLINE_MS));
-	assert_int_equal(wc.status != IBV_WC_SUCCESS, this_case.type == IBV_QPT_RC);
-}
-
 static const struct test_case cases[] = {
 	CASE(loss_has_its_rate_and_follows_the_seed),
 	CASE(rc_delivers_once_and_in_order, BOTH, ROWS(mixes)),
@@ -506,8 +419,6 @@ static const struct test_case cases[] = {
 	CASE(scattered_write_lands_end_first, .on = RC | UC),
 	CASE(corruption_flips_one_bit),
 	CASE(forced_rnr_uses_up_the_retries),
-	CASE(error_ends_the_send_queue, .on = RC | UC | UD, ROWS(statuses)),
-	CASE(error_ends_the_receiver, .on = RC | UC | UD, BOTH, ROWS(statuses)),
 };
 
 RUN_CASES(cases)
