@@ -74,6 +74,16 @@ HOT void zero_quickly(void *block, size_t size)
 		__builtin_memset((char *)block + at, 0, min_u64(64, size - at));
 }
 
+/* Starts to fetch a cache line that another core has, for writing. */
+HOT void fetch_to_write(const void *line)
+{
+#ifdef __x86_64__
+	__asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
+}
+
 static inline void raise_to(_Atomic uint32_t *mark, uint32_t value)
 {
 	for (uint32_t seen = atomic_load(mark);

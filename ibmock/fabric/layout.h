@@ -164,6 +164,7 @@ struct ibmock_home {
 	uint32_t job_number; /* see job.h */
 	char job[256];
 	struct ibmock_port ports[IBMOCK_MAX_DEVICES]; /* its own view, on top of the fabric's */
+	_Atomic uint32_t receivers;		      /* the first of its CQs that have an inbox */
 	_Atomic uint32_t key_changes;		      /* raised when a region loses its key */
 	_Atomic uint32_t key_chunks[IBMOCK_KEY_CHUNKS];
 

@@ -142,27 +142,6 @@ static enum ibmock_wait arrive_unbound(struct ibmock_guest *guest, struct ibmock
 	return likely(credited) ? IBMOCK_WAIT_NONE : no_receive(guest, rq);
 }
 
-bool ibmock_guest_overlaps(struct ibmock_guest *guest, const struct iovec *remote, unsigned int count)
-{
-	struct ibmock_unlanded *unlanded = &guest->qp->unlanded;
-
-	for (unsigned int i = 0; i < count; i++) {
-		uint64_t start = (uintptr_t)remote[i].iov_base;
-
-		if (start < unlanded->high && start + remote[i].iov_len > unlanded->low) {
-			struct ibmock_inbox *inbox =
-				ibmock_at(guest->host, atomic_load(&ibmock_guest_cq(guest)->inbox));
-			uint32_t head = load_acquire(&inbox->head) >> 32,
-				 tail = load_relaxed(&inbox->tail) >> 32;
-
-			if (unlanded->position - head - 1 < tail - head)
-				return true;
-			unlanded->high = 0;
-		}
-	}
-	return false;
-}
-
 /* Fills and completes a receive that is ours. Whatever makes this wait, the receive stays ours. */
 static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_offer *offer, uint32_t pd,
 			     struct message *message, const struct iovec *range)
@@ -187,11 +166,11 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 		arrival->size = 0;
 	if (arrival->size && !self) {
 		claimed = ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), arrival->size, &claim);
-		if (claimed && ibmock_connected(guest->qp->transport))
-			ibmock_unlanded_add(&guest->qp->unlanded, &claim, to, count);
-		else if (!claimed && guest->qp->transport == IBMOCK_UD)
+		for (int i = 0; i < count; i++)
+			ibmock_unlanded_add(ibmock_guest_cq(guest), to[i].iov_base, to[i].iov_len);
+		if (!claimed && guest->qp->transport == IBMOCK_UD)
 			return IBMOCK_WAIT_BUSY;
-		else if (!claimed)
+		if (!claimed)
 			arrival->size = 0;
 	}
 	if (!arrival->size && !error) {

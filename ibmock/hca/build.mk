@@ -15,3 +15,4 @@ ibmock_libcore_a_SOURCES += ibmock/hca/visitor.h
 ibmock_libcore_a_SOURCES += ibmock/hca/fate.c ibmock/hca/retry.c ibmock/hca/try.h
 ibmock_libcore_a_SOURCES += ibmock/hca/misuse.c ibmock/hca/misuse.h
 ibmock_libcore_a_SOURCES += ibmock/hca/complete.h ibmock/hca/express.c
+ibmock_libcore_a_SOURCES += ibmock/hca/unlanded.c

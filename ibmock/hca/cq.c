@@ -182,6 +182,15 @@ int ibmock_cq_resize(struct ibmock_cq *cq, int entries)
 	return err;
 }
 
+/* Senders see the list of receivers as a chain of offsets. */
+static _Atomic uint32_t *link_to(struct ibmock_cq *cq)
+{
+	struct list *before = cq->receivers.prev;
+
+	return before == &receivers ? &ibmock_home->receivers
+				    : &container_of(before, struct ibmock_cq, receivers)->shared->next;
+}
+
 int ibmock_cq_destroy(struct ibmock_cq *cq)
 {
 	int err = ibmock_unused(IBMOCK_CQ, &cq->owned);
@@ -195,6 +204,8 @@ int ibmock_cq_destroy(struct ibmock_cq *cq)
 	}
 	ibmock_unlisten(&cq->listener);
 	ibmock_timer_cancel(&cq->timer);
+	if (!list_empty(&cq->receivers))
+		atomic_store(link_to(cq), load_relaxed(&cq->shared->next));
 	list_remove(&cq->receivers);
 	ibmock_inbox_free(cq);
 	discard(cq);
@@ -210,9 +221,12 @@ int ibmock_cq_open_inbox(struct ibmock_cq *cq)
 	ibmock_lock(&cq->lock);
 	err = ibmock_inbox_replace(cq, cq->capacity);
 	ibmock_unlock(&cq->lock);
-	if (!err)
-		list_append(&receivers, &cq->receivers);
-	return err;
+	if (err)
+		return err;
+	store_relaxed(&cq->shared->lowest, UINT64_MAX);
+	list_append(&receivers, &cq->receivers);
+	atomic_store(link_to(cq), ibmock_offset(cq->shared));
+	return 0;
 }
 
 void ibmock_cqs_land(void)

@@ -215,8 +215,8 @@ HOT bool fill_receive(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const 
 	taken = ibmock_qp_tag(target) == note->arrival.qp &&
 		ibmock_rq_take(note->host, note->rq, &offer, qp->route.qpn);
 	if (!here) {
+		ibmock_unlanded_add(note->cq, to, payload->length);
 		publish(qp, wr, payload, 0, &claim, offer.id, taken);
-		ibmock_unlanded_add(&qp->unlanded, &claim, &(struct iovec){ to, payload->length }, 1);
 	} else if (likely(taken)) {
 		copy_payload(to, payload);
 		complete_here(qp, wr, offer.id, payload->length);

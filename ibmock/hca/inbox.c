@@ -14,6 +14,7 @@
 #define LEAST_STAGE (4 * IBMOCK_STAGE_MAX)
 #define MOST_STAGE (512U << 10)
 #define CLOSED 1
+#define SLOTS_AHEAD 4
 #define HOLE_ROUNDS 96
 
 struct retired {
@@ -257,6 +258,8 @@ bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, u
 	claim->inbox = inbox;
 	claim->position = position_of(tail);
 	claim->slot = &inbox->slot[claim->position & inbox->mask];
+	/* Not the next, which the owner is about to watch. */
+	fetch_to_write(&inbox->slot[(claim->position + SLOTS_AHEAD) & inbox->mask]);
 	claim->slot->stage_end = start + staged;
 	claim->payload = staged ? stage_at(inbox, start) : claim->slot->payload;
 	return true;

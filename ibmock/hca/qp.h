@@ -29,6 +29,7 @@ struct ibmock_progress {
 	uint32_t acknowledged;		 /* packets that had passed at the last loss */
 	uint64_t stalled_ns;		 /* since when the responder has had no room for it */
 	uint32_t rnr_tries;
+	uint32_t behind_cq, behind_position; /* the arrivals that have to land first */
 	uint32_t asked_from; /* tap.c's: the response packet from which a read was last asked for */
 	uint8_t retries;     /* since the last progress */
 	uint8_t wait;	     /* enum ibmock_wait */
@@ -104,12 +105,6 @@ struct ibmock_lull {
 	uint32_t express_span; /* bytes beyond least */
 };
 
-/* Small sends that may not have landed in the peer yet. */
-struct ibmock_unlanded {
-	uint64_t low, high; /* the addresses that they span */
-	uint32_t position;  /* after the last, in the inbox */
-};
-
 /* What the last send found at the other end of the route; see express.c. */
 struct ibmock_express {
 	uint32_t epoch; /* of the fabric; 0 if there is no note */
@@ -173,7 +168,6 @@ struct ibmock_qp {
 	struct list loose;	  /* those that others may overtake: SRD's, and reordered datagrams */
 	struct ibmock_route route;
 	struct ibmock_express express;
-	struct ibmock_unlanded unlanded;
 	struct ibmock_lull lull;
 	struct ibmock_offer *taken; /* a receive of the peer's that is still to be completed */
 	uint32_t taken_from;	    /* the tag of the peer QP at that time, or 0 */

@@ -35,8 +35,8 @@ void ibmock_guest_count(const struct ibmock_guest *guest)
 
 static enum ibmock_wait copy(struct ibmock_guest *guest, struct ibmock_copy *what)
 {
-	if (unlikely(guest->qp->unlanded.high) && what->done < what->end &&
-	    ibmock_guest_overlaps(guest, what->remote, what->remote_count))
+	if (what->done < what->end &&
+	    ibmock_guest_overlaps(guest, what->remote, what->remote_count, what->key))
 		return IBMOCK_WAIT_BUSY;
 	switch (ibmock_memory_copy(guest->peer, guest->visit, what)) {
 	case 0:
@@ -236,7 +236,7 @@ static enum ibmock_wait visit(struct ibmock_guest *guest)
 		wait = visit_target(guest);
 	while (unlikely(wait == IBMOCK_WAIT_AGAIN));
 	if (unlikely(wait == IBMOCK_WAIT_BUSY) && guest->delivery->waited_ns >= NUDGE_AFTER_NS)
-		ibmock_inbox_nudge(guest->host, ibmock_guest_cq(guest));
+		ibmock_inbox_nudge(guest->host, guest->obstacle ? guest->obstacle : ibmock_guest_cq(guest));
 	ibmock_visit_end(guest->visit);
 	return wait;
 }

@@ -65,7 +65,6 @@ void ibmock_route_forget(struct ibmock_qp *qp)
 	qp->route = (struct ibmock_route){ .plan = qp->route.plan };
 	qp->taken = NULL;
 	qp->express.epoch = 0;
-	qp->unlanded = (struct ibmock_unlanded){ 0 };
 }
 
 void ibmock_route_explain(const struct ibmock_qp *qp, enum ibmock_wait wait)

@@ -10,6 +10,7 @@
 /* Takers that are not QPs. */
 #define MOVED 1
 #define WITHDRAWN 2
+#define CELLS_AHEAD 3
 
 typedef uint64_t __attribute__((may_alias, aligned(4))) word;
 
@@ -273,7 +274,7 @@ bool ibmock_rq_take(struct ibmock_home *host, struct ibmock_shared_rq *rq, const
 	if (unlikely(!atomic_compare_exchange_strong(&found->cell->state, &state, state | qpn)))
 		return false;
 	store_relaxed(&found->cells->head, found->position + 1);
-	__builtin_prefetch(cell_at(found->cells, found->position + 1), 1);
+	fetch_to_write(cell_at(found->cells, found->position + CELLS_AHEAD));
 	limit = load_relaxed(&rq->limit);
 	if (unlikely(limit) && (int32_t)(atomic_load(&rq->posted) - found->position - 1) < (int32_t)limit &&
 	    atomic_compare_exchange_strong(&rq->limit, &limit, 0))

@@ -16,7 +16,8 @@ struct ibmock_guest {
 	struct ibmock_home *host;
 	struct ibmock_shared_qp *target;
 	struct ibmock_visit *visit;
-	uint32_t tag, version, state; /* of the target, when it was checked */
+	struct ibmock_shared_cq *obstacle; /* whose arrivals it waits for */
+	uint32_t tag, version, state;	   /* of the target, when it was checked */
 };
 
 static inline struct ibmock_shared_cq *ibmock_guest_cq(const struct ibmock_guest *guest)
@@ -33,19 +34,18 @@ void ibmock_guest_count(const struct ibmock_guest *guest);
 
 /* arrival.c: consumes and completes a receive. For a write, range is where its bytes go; else NULL. */
 enum ibmock_wait ibmock_guest_arrive(struct ibmock_guest *guest, const struct iovec *range);
-/* Whether a small send from this QP may have yet to land in one of the ranges. */
-bool ibmock_guest_overlaps(struct ibmock_guest *guest, const struct iovec *remote, unsigned int count);
 
-HOT void ibmock_unlanded_add(struct ibmock_unlanded *unlanded, const struct ibmock_claim *claim,
-			     const struct iovec *to, int count)
+/* unlanded.c: whether an earlier payload may have yet to land in one of the ranges, which are the key's. */
+bool ibmock_guest_overlaps(struct ibmock_guest *guest, const struct iovec *remote, unsigned int count,
+			   uint32_t key);
+void ibmock_unlanded_widen(struct ibmock_shared_cq *cq, uint64_t start, uint64_t end) COLD;
+
+/* A payload for this range is about to be published. */
+HOT void ibmock_unlanded_add(struct ibmock_shared_cq *cq, const void *start, size_t size)
 {
-	for (int i = 0; i < count; i++) {
-		uint64_t start = (uintptr_t)to[i].iov_base;
-
-		unlanded->low = unlanded->high ? min_u64(unlanded->low, start) : start;
-		unlanded->high = max_u64(unlanded->high, start + to[i].iov_len);
-	}
-	unlanded->position = claim->position + 1;
+	if (unlikely((uintptr_t)start < load_relaxed(&cq->lowest) ||
+		     (uintptr_t)start + size > load_relaxed(&cq->highest)))
+		ibmock_unlanded_widen(cq, (uintptr_t)start, (uintptr_t)start + size);
 }
 
 /* express.c: the message has arrived, so the next like it may take the short cut. */

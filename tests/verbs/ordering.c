@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * When data lands. The mock may keep a small message in shared memory until its completion is polled,
- * and the later requests of its connection must not be able to tell. To anyone else the buffer of a
- * receive is undefined until then, as ibv_post_recv(3) says.
+ * and later requests must not be able to tell.
  */
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -42,6 +41,21 @@ static void a_later_write_wins(void)
 	expect_data(p.b, 0, 2, 1);
 	expect_data(p.b, 2, 4, 2);
 	expect_data_from(p.b, 6, size() - 6, 1, 6);
+}
+
+static void a_later_write_on_another_connection_wins(void)
+{
+	struct pair p = with_unpolled_message(), other;
+
+	other.a = ep_open(OPTS());
+	other.b = ep_open(OPTS(.host = p.b->opts.host, .share = p.b));
+	ep_connect(other.a, other.b->self);
+	ep_connect(other.b, other.a->self);
+	fill(other.a, 0, 4, 2);
+	post(other.a, RDMA_WRITE, .length = 4);
+	expect_ok(other.a, SQ);
+	expect_ok(p.b, RQ);
+	expect_data(p.b, 0, 4, 2);
 }
 
 static void a_later_read_sees_it(void)
@@ -185,6 +199,7 @@ static void the_last_word_of_a_write_lands_last(void)
 
 static const struct test_case cases[] = {
 	CASE(a_later_write_wins, .on = RC | UC, BOTH, ROWS(sizes)),
+	CASE(a_later_write_on_another_connection_wins, BOTH, ROWS(sizes)),
 	CASE(a_later_read_sees_it, BOTH, ROWS(sizes)),
 	CASE(a_later_atomic_builds_on_it, BOTH, ROWS(sizes)),
 	CASE(a_later_message_into_the_same_buffer_wins, BOTH, ROWS(sizes)),
