@@ -8,6 +8,7 @@ EXTRA_DIST += $(TRACE_E2E) tests/trace/inspect.js tests/trace/lib.sh tests/fuzz/
 if HAVE_CLI
 if HAVE_CMOCKA
 check_PROGRAMS += tests/trace/scenes
+tests_trace_scenes_SOURCES = tests/trace/scenes.c tests/trace/scenes.h tests/trace/mistakes.c
 tests_trace_scenes_LDADD = $(MOCK_TEST_LIBS)
 TESTS += $(TRACE_E2E)
 endif

@@ -114,7 +114,7 @@ static json_t *with_counters(json_t *row, const json_t *item)
 					    json_string(phrase_si(json_real_value(rate), "B").text));
 		else if (rate && strstr(name, "_packets"))
 			json_object_set_new(row, phrase("%s/s", name).text,
-					    json_integer(json_real_value(rate) + 0.5));
+					    json_integer((json_int_t)json_real_value(rate)));
 		else
 			json_object_set(row, name, value);
 	}

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
 # --pcap, as Wireshark reads it.
+# shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/trace/lib.sh
 . "$TEST_SOURCE/tests/trace/lib.sh"
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
 # --check and the default log level make no false report on other people's programs.
+# shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/clients/lib.sh
 . "$TEST_SOURCE/tests/clients/lib.sh"
 needs ibmock ss ibv_rc_pingpong ib_send_bw ucx_perftest fi_pingpong mpicc mpirun

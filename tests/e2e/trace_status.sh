@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
 # Explained errors, status, stats and the counter files.
+# shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/trace/lib.sh
 . "$TEST_SOURCE/tests/trace/lib.sh"
 
@@ -103,7 +104,7 @@ counts() {
 watches() {
 	stage on_demand
 	await holds stats '.qps | length == 2'
-	ibmock stats --watch --interval 20ms --json >looks 3>&- &
+	"$TEST_BUILD/bin/ibmock" stats --watch --interval 20ms --json >looks 3>&- &
 	# shellcheck disable=SC2064
 	trap "kill $!; exec 3>&-; wait" EXIT
 	await test -s looks

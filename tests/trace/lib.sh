@@ -12,6 +12,12 @@ export HOME=$TEST_TMP XDG_CONFIG_HOME=$TEST_TMP XDG_CACHE_HOME=$TEST_TMP
 # shellcheck disable=SC2034
 markup_name='<script>alert(1)</script><img src=x>&amp;' quoted_name='"a,b\%s]]>-->é'
 
+# The command adds the library after what is preloaded, which has to be a sanitizer's runtime if there is one.
+ibmock() {
+	local runtime=${TEST_PRELOAD%"$TEST_BUILD/lib/libibmock.so"}
+	LD_PRELOAD=${runtime%:} command ibmock "$@"
+}
+
 # with PROGRAM NAME COMMAND...: a case that is skipped if the program is missing.
 with() {
 	if command -v "$1" >/dev/null; then check "${@:2}"; else skip "$2" "$1 is not installed"; fi
