@@ -275,6 +275,19 @@ struct footprint {
 	struct usage disk;
 };
 
+/* glibc counts what lies in a thread's cache as in use, so each measurement starts with that full. */
+static void fill_allocator_cache(void)
+{
+	void *volatile blocks[16];
+
+	for (size_t size = 8; size <= KIB + 8; size += 16) {
+		for (size_t i = 0; i < COUNT(blocks); i++)
+			blocks[i] = malloc(size);
+		for (size_t i = 0; i < COUNT(blocks); i++)
+			free(blocks[i]);
+	}
+}
+
 static struct footprint footprint(void)
 {
 	struct footprint print = { .descriptors = tree_usage("/proc/self/fd").files,
@@ -284,6 +297,7 @@ static struct footprint footprint(void)
 	for (int c; (c = getc(maps)) != EOF;)
 		print.mappings += c == '\n';
 	fclose(maps);
+	fill_allocator_cache();
 	print.heap = mallinfo2().uordblks;
 	return print;
 }
@@ -292,7 +306,7 @@ static void expect_no_growth(void (*cycle)(int number), int cycles)
 {
 	struct footprint before, after;
 
-	/* Until the pools of resting keys and the allocator's caches are full. */
+	/* Until the pool of resting keys is full. */
 	for (int i = 0; i < MIN(cycles, 1500); i++)
 		cycle(i);
 	before = footprint();

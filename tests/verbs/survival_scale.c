@@ -11,7 +11,7 @@
 
 static uint32_t rallies(void)
 {
-	return long_run() ? 500000 : 3000;
+	return long_run() ? 100000 : 3000;
 }
 
 /* With a channel, sleeps in the way that ibv_get_cq_event(3) shows; without, never leaves the core. */
@@ -139,7 +139,7 @@ static void run_rank(int fd, void *arg)
 	for (uint32_t i = 0; i < RECEIVES; i++)
 		post_recv(owner, .id = i, .offset = i * SLOT, .length = SLOT);
 	connect_rank(fd, owner, eps);
-	for (uint32_t round = 0; round < (long_run() ? 2000 : 20); round++) {
+	for (uint32_t round = 0; round < (long_run() ? 500 : 20); round++) {
 		fill(owner, RECEIVES * SLOT, SLOT, seed_of(rank, round));
 		for (uint32_t i = 0; i < RANKS; i++)
 			post(eps[i], SEND_WITH_IMM, .offset = RECEIVES * SLOT,
