@@ -98,9 +98,12 @@ enum ibv_wc_status ibmock_inject_request(struct ibmock_qp *qp, const struct ibmo
 /* The error that a rule has the responder find in the request, with a reason; or IBMOCK_OK. */
 HOT enum ibmock_error ibmock_inject_refusal(const struct ibmock_work *work)
 {
-	enum ibmock_error error = work->progress->damage.refusal;
+	const struct ibmock_damage *damage = &work->progress->damage;
 
-	return unlikely(error) ? ibmock_because(error, "an error rule made the responder refuse it") : error;
+	if (unlikely(damage->refusal))
+		ibmock_reason_set("the rule '%s' made the responder refuse it",
+				  damage->refuser ? damage->refuser : "error");
+	return damage->refusal;
 }
 
 /*

@@ -207,9 +207,11 @@ enum ibv_wc_status ibmock_inject_request(struct ibmock_qp *qp, const struct ibmo
 		if (!rule)
 			continue;
 		damage->refusal = responder_error(site, rule_word(rule, STATUS)->value);
-		if (damage->refusal)
-			return IBV_WC_SUCCESS;
 		ibmock_rule_print(text, rule);
+		if (damage->refusal) {
+			damage->refuser = strdup(text);
+			return IBV_WC_SUCCESS;
+		}
 		return ibmock_because(rule_word(rule, STATUS)->value, "the rule '%s' failed it", text);
 	}
 	if (work->flags & IBV_SEND_SIGNALED && (rule = decide_work(qp, work, IBMOCK_AT_SEND, false, &value)))

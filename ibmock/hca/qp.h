@@ -10,6 +10,7 @@ struct ibmock_plan;
 
 /* What faults have done to one work request. */
 struct ibmock_damage {
+	char *refuser;	 /* the text of the rule behind refusal, or NULL */
 	uint64_t *flips; /* bits of the message */
 	uint32_t flip_count;
 	uint32_t scatter_us; /* the end of a write lands this long before its start */

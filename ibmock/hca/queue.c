@@ -52,9 +52,10 @@ HOT void complete(struct ibmock_qp *qp, const struct ibmock_work *work)
 
 HOT void release(struct ibmock_progress *progress)
 {
-	if (unlikely(progress->reason || progress->damage.flips)) {
+	if (unlikely(progress->reason || progress->damage.flips || progress->damage.refusal)) {
 		free(progress->reason);
 		free(progress->damage.flips);
+		free(progress->damage.refuser);
 	}
 }
 
@@ -136,6 +137,7 @@ static struct ibmock_kept *copy_of(struct ibmock_qp *qp, const struct ibmock_wor
 		memcpy(kept->sge, work->sge, count * sizeof(*kept->sge));
 	}
 	work->progress->damage.flips = NULL;
+	work->progress->damage.refuser = NULL;
 	work->progress->reason = NULL;
 	return kept;
 }
