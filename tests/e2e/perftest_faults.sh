@@ -9,7 +9,8 @@ source "$TEST_SOURCE/tests/lib.sh"
 CORRUPT='corrupt rate=1% after=500 size=1K- bit=4000'
 
 quick_timers() {
-	export IBMOCK_TIME_SCALE=0.01 UCX_UD_TIMEOUT=200ms
+	export IBMOCK_TIME_SCALE=0.01
+	[[ $UCX_TLS == rc ]] || export UCX_UD_TIMEOUT=200ms
 }
 
 has_failover() {
@@ -106,7 +107,7 @@ tags_cannot_fail_over() {
 }
 
 fails_over() {
-	export IBMOCK_TIME_SCALE=0.01
+	quick_timers
 	IBMOCK_FAULTS='port-down dev=mock1 after=2000' \
 		perftest --pair -t "$1" -V -efailover -s 1M -n 60 -w 0 --require-faults --json >result
 	jq -e '.summary.reconnects == 0 and (.results[0] | .iterations == 60 and .longest_stall_s > 0

@@ -5,7 +5,8 @@
 # shellcheck source=tests/lib.sh
 source "$TEST_SOURCE/tests/lib.sh"
 
-export PERFTEST=perftest
+# UCX's default way to hook memory calls can add half a second to each of these many runs.
+export PERFTEST=perftest UCX_MEM_MMAP_HOOK_MODE=reloc
 scripts=$TEST_SOURCE/scripts
 
 demo_passes() {
@@ -67,6 +68,6 @@ if [[ ${TEST_LONG:-} == 1 ]]; then
 	check 'the whole matrix passes' matrix_passes
 else
 	check 'every test survives lane failure and notices corruption' matrix_passes --faults lanes,corrupt --seeds 1
-	check 'three lanes' matrix_passes --faults three-lanes --tests ucp_put_lat --seeds 1
+	check 'three lanes' matrix_passes --faults three-lanes --transports rc --tests ucp_put_lat --seeds 1 --timeout 5
 fi
 finish
