@@ -38,7 +38,7 @@ include tests/install.mk
 include tests/bench.mk
 
 # What runs under the sanitizers: all that needs no uninstrumented client.
-SANITIZED_TESTS = $(filter tests/unit/% tests/verbs/% $(TRACE_OWN),$(TESTS))
+SANITIZED_TESTS = $(filter tests/unit/% tests/verbs/% $(TRACE_OWN) %/command.sh %/hunt.sh,$(TESTS))
 THREADED_TESTS = $(filter tests/verbs/%,$(TESTS))
 
 print-lint-flags:

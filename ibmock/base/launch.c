@@ -51,6 +51,10 @@ int ibmock_launch_preload(void)
 			program_invocation_short_name, IBMOCK_LIBDIR);
 		return ENOENT;
 	}
+	/* gcc's AddressSanitizer would refuse to start behind any preloaded library. */
+	err = set_list("ASAN_OPTIONS", "verify_asan_link_order=0", getenv("ASAN_OPTIONS"));
+	if (err)
+		return err;
 	if (!strchr(path, ' '))
 		return set_list("LD_PRELOAD", preload, path);
 

@@ -94,6 +94,11 @@ status_is_passed_on() {
 	no_job_is_left
 }
 
+sanitized_programs_start() {
+	ASAN_OPTIONS=detect_leaks=0 exits 0 ibmock run -- printenv ASAN_OPTIONS
+	says '^verify_asan_link_order=0:detect_leaks=0$'
+}
+
 signals_are_passed_on() {
 	local status=0
 	ibmock run -- sh -c 'trap "exit 9" TERM; touch ready; while :; do sleep 0.01; done' &
@@ -228,7 +233,7 @@ for name in help_and_version bad_usage_is_refused bad_variables_end_the_process 
 	status_is_passed_on signals_are_passed_on summary_counts_and_names green_means_something \
 	random_seed_is_one_for_all private_fabric_is_apart fabric_is_controlled reset_removes_a_killed_run \
 	one_seed_gives_one_record replay_repeats_the_record arrival_names_count_in_the_job \
-	record_survives_sigkill million_rules_replay; do
+	record_survives_sigkill sanitized_programs_start million_rules_replay; do
 	check "${name//_/ }" "$name"
 done
 finish

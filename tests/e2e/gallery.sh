@@ -30,6 +30,7 @@ older() {
 }
 
 ucx_11092() {
+	export ASAN_OPTIONS=detect_leaks=0 # UCX's own
 	[[ -z ${1:-} ]] || export LD_LIBRARY_PATH=$1/lib
 	exits 0 ibmock run -- ucx_qpn_reuse
 	if older "$(sed -n 's/^UCX //p' output)" 1.20.1; then
@@ -42,6 +43,7 @@ ucx_11092() {
 
 libfabric_8858() {
 	local error=(--require-faults --fault 'error status=RETRY_EXC_ERR nth=10')
+	export ASAN_OPTIONS=detect_leaks=0
 	exits 0 ibmock run -- rxm_reconnect
 	if older "$(sed -n 's/^libfabric //p' output)" 1.18; then
 		exits 1 ibmock run "${error[@]}" -- rxm_reconnect
