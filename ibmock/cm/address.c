@@ -234,6 +234,18 @@ static int route_to_group(struct ibmock_cm_end *local, const struct ibmock_cm_en
 	return 0;
 }
 
+static int route_afar(struct ibmock_cm_end *local, struct ibmock_cm_end *remote)
+{
+	int err = locate_afar(remote);
+
+	if (err)
+		return err;
+	if (ibmock_netdev_name(remote->device))
+		return follow_routes(local, remote);
+	leave_by(local, remote->device, own_address(remote->device, IN6_IS_ADDR_V4MAPPED(&remote->ip)));
+	return 0;
+}
+
 int ibmock_end_route(struct ibmock_cm_end *local, struct ibmock_cm_end *remote)
 {
 	bool ipv4 = IN6_IS_ADDR_V4MAPPED(&remote->ip);
@@ -250,11 +262,9 @@ int ibmock_end_route(struct ibmock_cm_end *local, struct ibmock_cm_end *remote)
 	err = ibmock_end_locate(remote);
 	if (!err)
 		leave_by(local, remote->device, remote->ip);
-	else if (err != EADDRNOTAVAIL || (err = locate_afar(remote)))
-		return err;
-	else if (!ibmock_netdev_name(remote->device))
-		leave_by(local, remote->device, own_address(remote->device, ipv4));
-	else if ((err = follow_routes(local, remote)))
+	else if (err == EADDRNOTAVAIL)
+		err = route_afar(local, remote);
+	if (err)
 		return err;
 
 	from = &ibmock_fabric->devices[local->device];

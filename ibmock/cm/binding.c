@@ -36,9 +36,9 @@ struct entry {
 	struct ibmock_binding_place place;
 };
 
-#define each_way(binding, port)                                                                      \
-	for (struct ibmock_binding *binding = ibmock_fabric->bindings[(port) % IBMOCK_BINDING_SETS], \
-				   *binding##_end = (binding) + IBMOCK_BINDING_WAYS;                 \
+#define each_way(binding, port)                                                                         \
+	for (struct ibmock_binding * (binding) = ibmock_fabric->bindings[(port) % IBMOCK_BINDING_SETS], \
+				     *binding##_end = (binding) + IBMOCK_BINDING_WAYS;                  \
 	     (binding) < binding##_end; (binding)++)
 
 static union key key_of(const struct ibmock_binding *binding)

@@ -24,11 +24,20 @@ struct mailbox {
 struct parcel {
 	struct ibmock_timer timer;
 	struct ibmock_cm_message message;
-	uint64_t pause_ns; /* before the next look at a full mailbox */
+	struct list link; /* in a line */
 	uint32_t attempt;
 	bool through; /* past the ports and the rules */
 };
 
+/* Parcels that have come through, and wait in order for room in one member's mailbox. */
+struct line {
+	struct ibmock_timer timer;
+	struct list parcels; /* valid while waiting */
+	uint64_t pause_ns;
+	bool waiting;
+};
+
+static struct line *lines; /* by slot */
 static const struct ibmock_cm_wire_ops *ops;
 static struct ibmock_listener listener;
 static struct mailbox *mailbox;
@@ -81,6 +90,10 @@ int ibmock_cm_wire_start(const struct ibmock_cm_wire_ops *wire_ops)
 {
 	if (load_relaxed(&ibmock_home->mailbox))
 		return 0;
+	free(lines);
+	lines = calloc(IBMOCK_MAX_MEMBERS, sizeof(*lines));
+	if (!lines)
+		return ibmock_because(ENOMEM, "out of memory");
 	mailbox = ibmock_heap_alloc(sizeof(*mailbox));
 	if (!mailbox)
 		return ENOMEM;
@@ -117,12 +130,14 @@ static bool is_request(const struct ibmock_cm_message *message)
 }
 
 /* Sends the message once more. Returns how long to wait before going on. */
-static uint64_t travel(struct parcel *parcel, struct ibmock_peer *peer)
+static uint64_t travel(struct parcel *parcel)
 {
 	const struct ibmock_cm_message *message = &parcel->message;
-	struct ibmock_fate fate = { 0 };
+	struct ibmock_peer *peer = message->to.member ? ibmock_peer_get(message->to.member) : NULL;
+	struct ibmock_fate fate;
 
 	parcel->through = ibmock_inject_cm(peer, message->source.device, message->destination.device, &fate);
+	ibmock_peer_put(peer);
 	if (parcel->through)
 		return fate.delay_ns;
 	if (++parcel->attempt < IBMOCK_CM_TRIES - REAL_TRIES + 1 && !fate.lasting)
@@ -130,38 +145,69 @@ static uint64_t travel(struct parcel *parcel, struct ibmock_peer *peer)
 	return 1 + IBMOCK_CM_TIMEOUT_NS * ibmock_config.time_scale;
 }
 
-/* Returns how long to wait before the next step, or 0 when the outcome has been reported. */
-static uint64_t step(struct parcel *parcel, struct ibmock_peer *peer)
+/* Puts the message in its mailbox, if there is one, and reports the outcome. False if the mailbox is full. */
+static bool hand_over(const struct ibmock_cm_message *message)
 {
-	struct ibmock_cm_message *message = &parcel->message;
-	uint64_t wait_ns;
+	struct ibmock_peer *peer = message->to.member ? ibmock_peer_get(message->to.member) : NULL;
+	enum ibmock_cm_outcome outcome = peer ? IBMOCK_CM_DELIVERED : IBMOCK_CM_NOBODY_THERE;
+	bool full = peer && !post(peer, message);
 
-	message->lost = parcel->attempt == IBMOCK_CM_TRIES;
-	if (!message->lost && !parcel->through && (wait_ns = travel(parcel, peer)))
-		return wait_ns;
-	if (peer && !(message->lost && is_request(message)) && !post(peer, message))
-		return parcel->pause_ns = min_u64(2 * parcel->pause_ns + QUICK_REPEAT_NS, LONGEST_PAUSE_NS);
-	ops->sent(message, message->lost ? IBMOCK_CM_GIVEN_UP
-			   : peer	 ? IBMOCK_CM_DELIVERED
-					 : IBMOCK_CM_NOBODY_THERE);
-	return 0;
+	ibmock_peer_put(peer);
+	if (!full)
+		ops->sent(message, message->lost ? IBMOCK_CM_GIVEN_UP : outcome);
+	return !full;
+}
+
+static void serve_line(struct ibmock_timer *timer)
+{
+	struct line *line = container_of(timer, struct line, timer);
+
+	list_for_each(parcel, &line->parcels, struct parcel, link) {
+		if (ops->wanted(&parcel->message) && !hand_over(&parcel->message)) {
+			line->pause_ns = min_u64(2 * line->pause_ns + QUICK_REPEAT_NS, LONGEST_PAUSE_NS);
+			ibmock_timer_set(timer, now_ns() + line->pause_ns);
+			return;
+		}
+		line->pause_ns = 0;
+		list_remove(&parcel->link);
+		free(parcel);
+	}
+	line->waiting = !list_empty(&line->parcels);
+	if (line->waiting)
+		ibmock_timer_set(timer, now_ns());
+}
+
+static void arrive(struct parcel *parcel)
+{
+	struct line *line = &lines[IBMOCK_SLOT(parcel->message.to.member)];
+
+	if ((!line->waiting || !parcel->message.to.member) && hand_over(&parcel->message)) {
+		free(parcel);
+		return;
+	}
+	if (!line->waiting) {
+		*line = (struct line){ .timer.fire = serve_line, .waiting = true };
+		list_init(&line->parcels);
+		ibmock_timer_set(&line->timer, now_ns() + QUICK_REPEAT_NS);
+	}
+	list_append(&line->parcels, &parcel->link);
 }
 
 static void advance(struct parcel *parcel)
 {
 	struct ibmock_cm_message *message = &parcel->message;
-	struct ibmock_peer *peer;
 	uint64_t wait_ns;
 
+	message->lost = parcel->attempt == IBMOCK_CM_TRIES;
+	/* Nobody awaits a request, so nobody is told that it was lost. */
 	if (is_request(message))
-		message->to = ibmock_binding_find(message->terms.space, &message->destination);
-	peer = message->to.member ? ibmock_peer_get(message->to.member) : NULL;
-	wait_ns = step(parcel, peer);
-	ibmock_peer_put(peer);
-	if (wait_ns)
+		message->to = message->lost
+				      ? (struct ibmock_cm_name){ 0 }
+				      : ibmock_binding_find(message->terms.space, &message->destination);
+	if (!message->lost && !parcel->through && (wait_ns = travel(parcel)))
 		ibmock_timer_set(&parcel->timer, now_ns() + wait_ns);
 	else
-		free(parcel);
+		arrive(parcel);
 }
 
 static void resume(struct ibmock_timer *timer)

@@ -56,16 +56,12 @@ static void configure(int host)
 	   host, host, host);
 }
 
-static void serve_afar(int fd, void *arg)
+static void serve(int unused, void *parent)
 {
-	struct rdma_cm_id *listener;
+	struct rdma_cm_id *listener = cm_listen(RDMA_PS_TCP, "::");
+	int fd = *(int *)parent;
 
-	(void)arg;
-	require(!unshare(CLONE_NEWNET));
-	meet(fd);
-	meet(fd);
-	configure(2);
-	listener = cm_listen(RDMA_PS_TCP, "::");
+	(void)unused;
 	meet(fd);
 	for (;;) {
 		struct rdma_cm_id *id = cm_answer(listener);
@@ -75,6 +71,18 @@ static void serve_afar(int fd, void *arg)
 		snprintf(seen, sizeof(seen), "%s from %.40s", device_of(id), ip_text(rdma_get_peer_addr(id)));
 		tell(fd, seen, sizeof(seen));
 	}
+}
+
+/* As in a container, the server has process ids of its own too. */
+static void serve_afar(int fd, void *arg)
+{
+	(void)arg;
+	require(!unshare(CLONE_NEWNET));
+	meet(fd);
+	meet(fd);
+	configure(2);
+	require(!unshare(CLONE_NEWPID));
+	child_finish(child_start(serve, &fd));
 }
 
 static struct child two_hosts(const char *devices)
@@ -92,8 +100,8 @@ static struct child two_hosts(const char *devices)
 	return far;
 }
 
-static void expect_way(struct child far, const char *from, const char *to, const char *device,
-		       const char *seen)
+static struct rdma_cm_id *expect_way(struct child far, const char *from, const char *to, const char *device,
+				     const char *seen)
 {
 	struct rdma_cm_id *id = cm_dial(from, to);
 	char text[64];
@@ -103,6 +111,7 @@ static void expect_way(struct child far, const char *from, const char *to, const
 	cm_send(id, 1);
 	hear(far.fd, text, sizeof(text));
 	assert_string_equal(text, seen);
+	return id;
 }
 
 static void expect_unresolved(const char *to, int error)
@@ -141,12 +150,14 @@ static void routes_choose_the_device(void)
 static void plain_devices_span_namespaces(void)
 {
 	struct child far = two_hosts("ib,ib");
+	struct rdma_cm_id *id;
 
 	expect_way(far, NULL, "127.0.1.2", "mock1", "mock1 from 127.0.1.2");
 	cm_listen(RDMA_PS_TCP, "::");
 	expect_way(far, NULL, "10.2.0.2", "mock0", "mock0 from 127.0.1.1");
-	expect_way(far, "10.1.0.1", "10.1.0.2", "mock0", "mock0 from 10.1.0.1");
+	id = expect_way(far, "10.1.0.1", "10.1.0.2", "mock0", "mock0 from 10.1.0.1");
 	child_kill(far);
+	expect_cm(id, DISCONNECTED, 0);
 }
 
 /* Link-local addresses come and go with the link, so GID_CHANGE may come at any time. */
