@@ -35,26 +35,42 @@ static bool is_sound(const struct ibmock_event *event, unsigned int devices)
 	}
 }
 
-/* Adds the events that a quick request's flags stand for. */
-static void unfold(struct history *history, struct entry entry, uint64_t *number)
+static void add_entry(struct history *history, struct entry *entry, struct ibmock_event event,
+		      uint64_t *number)
+{
+	entry->event = event;
+	entry->number = ++*number;
+	history->entries[history->count++] = *entry;
+}
+
+/* Adds the events that a request's flags stand for. */
+static void unfold(struct history *history, struct entry entry, uint64_t receive_id, uint64_t *number)
 {
 	const struct ibmock_event request = entry.event;
+	struct ibmock_event ack = request,
+			    done = { .time_ns = request.time_ns, .kind = IBMOCK_EVENT_COMPLETION };
 
+	if (request.flags & IBMOCK_EVENT_RECEIVED) {
+		struct ibmock_event received = done;
+
+		received.flags = IBMOCK_EVENT_RECEIVE;
+		received.device =
+			request.peer_device < IBMOCK_MAX_DEVICES ? request.peer_device : IBMOCK_EVENT_NOWHERE;
+		received.qpn = request.peer_qpn;
+		received.wr_id = receive_id;
+		add_entry(history, &entry, received, number);
+	}
 	if (request.flags & IBMOCK_EVENT_ACKNOWLEDGED) {
-		entry.event.flow = IBMOCK_FLOW_ACK;
-		entry.event.psn = wire_psn(&request, wire_count(&request) - 1);
-		entry.event.imm = request.msn;
-		entry.number = ++*number;
-		history->entries[history->count++] = entry;
+		ack.flow = IBMOCK_FLOW_ACK;
+		ack.psn = wire_psn(&request, wire_count(&request) - 1);
+		ack.imm = request.msn;
+		add_entry(history, &entry, ack, number);
 	}
 	if (request.flags & IBMOCK_EVENT_COMPLETED) {
-		entry.event = (struct ibmock_event){ .time_ns = request.time_ns,
-						     .kind = IBMOCK_EVENT_COMPLETION,
-						     .device = request.device,
-						     .qpn = request.qpn,
-						     .wr_id = request.wr_id };
-		entry.number = ++*number;
-		history->entries[history->count++] = entry;
+		done.device = request.device;
+		done.qpn = request.qpn;
+		done.wr_id = request.wr_id;
+		add_entry(history, &entry, done, number);
 	}
 }
 
@@ -63,8 +79,8 @@ static int add_events(struct history *history, struct ibmock_event *slots, size_
 {
 	uint32_t source = history->source_count - 1;
 
-	if (history->count + 3 * count > history->room) {
-		size_t room = (history->count + 3 * count) * 2;
+	if (history->count + 4 * count > history->room) {
+		size_t room = (history->count + 4 * count) * 2;
 		struct entry *entries = reallocarray(history->entries, room, sizeof(*entries));
 
 		if (!entries)
@@ -76,6 +92,10 @@ static int add_events(struct history *history, struct ibmock_event *slots, size_
 		struct entry entry = { .event = slots[at], .number = *number, .source = source };
 		size_t text_slots = ibmock_has_text(entry.event.kind) ? entry.event.text_slots : 0;
 
+		if (entry.event.kind == IBMOCK_EVENT_PACKETS && entry.event.flags & IBMOCK_EVENT_RECEIVED) {
+			entry.event.first = 0;
+			entry.event.count = wire_message_packets(&entry.event);
+		}
 		if (!is_sound(&entry.event, history->sources[source].writer.devices) ||
 		    text_slots > min_u64(IBMOCK_TEXT_SLOTS, count - at - 1)) {
 			history->damaged++;
@@ -89,30 +109,63 @@ static int add_events(struct history *history, struct ibmock_event *slots, size_
 		}
 		history->entries[history->count++] = entry;
 		if (entry.event.kind == IBMOCK_EVENT_PACKETS)
-			unfold(history, entry, number);
+			unfold(history, entry, slots[at].receive_id, number);
 		at += text_slots;
 	}
 	return 0;
 }
 
+/* The events of one block. */
+struct stretch {
+	uint64_t first, end;
+	size_t entry;
+};
+
+static int compare_stretches(const void *left, const void *right)
+{
+	const struct stretch *a = left, *b = right;
+
+	return (a->first > b->first) - (a->first < b->first);
+}
+
+static void find_gaps(struct history *history, struct stretch *stretches, size_t count)
+{
+	uint64_t expected = 0;
+
+	if (count)
+		qsort(stretches, count, sizeof(*stretches), compare_stretches);
+	for (size_t i = 0; i < count; expected = stretches[i++].end) {
+		if (stretches[i].first <= expected)
+			continue;
+		history->overwritten += stretches[i].first - expected;
+		if (stretches[i].entry < history->count)
+			history->entries[stretches[i].entry].after_gap = true;
+	}
+}
+
 static int add_blocks(struct history *history, FILE *log)
 {
+	struct stretch *stretches = NULL;
 	struct ibmock_block block;
-	uint64_t logged = 0, kept = 0;
+	size_t count = 0;
 	int err = 0;
 
 	while (!err && fread(&block, sizeof(block), 1, log) == 1) {
-		uint64_t end = block.first;
+		struct stretch *more;
 
 		if (block.used > IBMOCK_BLOCK_SLOTS || block.first > LATEST_NS) {
 			history->damaged += IBMOCK_BLOCK_SLOTS;
+		} else if (block.used &&
+			   (more = reallocarray(stretches, round_up_pow2(count + 1), sizeof(*more)))) {
+			stretches = more;
+			more[count] = (struct stretch){ block.first, block.first, history->count };
+			err = add_events(history, block.slot, block.used, &more[count++].end);
 		} else if (block.used) {
-			err = add_events(history, block.slot, block.used, &end);
-			logged = max_u64(logged, end);
-			kept += end - block.first;
+			err = ENOMEM;
 		}
 	}
-	history->overwritten += logged - min_u64(kept, logged);
+	find_gaps(history, stretches, count);
+	free(stretches);
 	return err;
 }
 
@@ -185,8 +238,6 @@ static int compare_entries(const void *left, const void *right)
 
 void history_sort(struct history *history)
 {
-	uint64_t *expected = calloc(history->source_count + 1, sizeof(*expected));
-
 	if (history->count) {
 		uint64_t first;
 
@@ -197,15 +248,6 @@ void history_sort(struct history *history)
 			max_u64(history->end_ns, history->entries[history->count - 1].event.time_ns);
 	}
 	history->end_ns = max_u64(history->end_ns, history->start_ns) + 1;
-	for (size_t i = 0; expected && i < history->count; i++) {
-		struct entry *entry = &history->entries[i];
-
-		if (!ibmock_is_landmark(entry->event.kind)) {
-			entry->after_gap = entry->number != expected[entry->source];
-			expected[entry->source] = entry->number + 1;
-		}
-	}
-	free(expected);
 }
 
 static FILE *open_in(const char *dir, const char *name)

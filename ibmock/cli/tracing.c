@@ -12,9 +12,9 @@
 #include "hca/hca.h"
 
 #define LEAST_LIMIT (1ULL << 20)
-#define DEFAULT_LIMIT (64ULL << 20)
+#define DEFAULT_LIMIT (32ULL << 20)
 #define MOST_LIMIT (16ULL << 30)
-#define CAPTURE_FACTOR 4 /* a capture may be so much larger than the log */
+#define CAPTURE_FACTOR 8 /* a capture may be so much larger than the log */
 #define MOST_FINDINGS_SHOWN 20
 
 static uint64_t limit_of(const struct tracing *tracing)

@@ -66,9 +66,9 @@ static const struct form *form_of(const struct ibmock_event *event)
 	return event->opcode == IBV_WR_RDMA_READ ? &read_response : &atomic_response;
 }
 
-static uint32_t message_packets(const struct ibmock_event *event)
+uint32_t wire_message_packets(const struct ibmock_event *event)
 {
-	return event->length ? ((event->length - 1) >> event->mtu_shift) + 1 : 1;
+	return event->length ? ((event->length - 1) >> event->mtu_shift % 32) + 1 : 1;
 }
 
 bool wire_is_sound(const struct ibmock_event *event)
@@ -82,7 +82,7 @@ bool wire_is_sound(const struct ibmock_event *event)
 	if (event->outcome > IBMOCK_DISCARDED)
 		return false;
 	return !form_of(event)->payload ||
-	       (event->count && (uint64_t)event->first + event->count <= message_packets(event));
+	       (event->count && (uint64_t)event->first + event->count <= wire_message_packets(event));
 }
 
 uint32_t wire_count(const struct ibmock_event *event)
@@ -146,14 +146,15 @@ static uint8_t transport_bits(const struct ibmock_event *event)
 	if (event->transport == IBMOCK_RC || event->flow != IBMOCK_FLOW_DATA ||
 	    ibmock_ops[event->opcode].remote)
 		return IBV_OPCODE_RC;
-	return message_packets(event) == 1 ? IBV_OPCODE_UD : IBV_OPCODE_RC;
+	return wire_message_packets(event) == 1 ? IBV_OPCODE_UD : IBV_OPCODE_RC;
 }
 
 void wire_build(const struct ibmock_event *event, uint32_t index, struct wire_packet *packet)
 {
 	const struct form *form = form_of(event);
 	uint32_t number = event->first + index, size = wire_payload(event, index), pad = -size & 3;
-	bool first = !form->payload || !number, last = !form->payload || number + 1 == message_packets(event);
+	bool first = !form->payload || !number,
+	     last = !form->payload || number + 1 == wire_message_packets(event);
 	bool request = event->flow == IBMOCK_FLOW_DATA;
 	bool solicits = request && last && event->flags & IBMOCK_EVENT_SOLICITED;
 	uint8_t transport = transport_bits(event), *at = packet->headers;

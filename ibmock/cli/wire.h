@@ -16,6 +16,8 @@ struct wire_packet {
 	uint8_t headers[WIRE_MAX_HEADERS]; /* the BTH and those that follow it */
 };
 
+uint32_t wire_message_packets(const struct ibmock_event *event);
+
 /* The rest takes only events of packets and NAKs that pass this. */
 bool wire_is_sound(const struct ibmock_event *event);
 

@@ -25,7 +25,7 @@ void ibmock_express_note(const struct ibmock_guest *guest, const struct ibmock_a
 	struct ibmock_shared_rq *rq = ibmock_at(guest->host, target->rq);
 	bool bound = load_relaxed(&rq->cells);
 
-	if (qp->route.plan || ibmock_tap_on || ibmock_misuse_on || work->op->kind != IBMOCK_OP_SEND ||
+	if (qp->route.plan || ibmock_misuse_on || work->op->kind != IBMOCK_OP_SEND ||
 	    work->op->wc_flags & IBV_WC_WITH_INV || work->address->device < 0 || !list_empty(&qp->queue) ||
 	    !list_empty(&qp->loose) || bound != ibmock_connected(qp->transport) ||
 	    (bound && load_relaxed(&target->mtu) != qp->mtu_shift))
@@ -298,9 +298,16 @@ VARIANT(connected_gathered, true, wr->num_sge)
 VARIANT(datagram_whole, false, 1)
 VARIANT(datagram_gathered, false, wr->num_sge)
 
-bool ibmock_express_send(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const typeof(wr->wr.ud) *ud)
+HOT ibmock_express_fn *variant(const struct ibmock_qp *qp, const struct ibv_send_wr *wr)
 {
 	if (qp->express.bound)
-		return wr->num_sge == 1 ? connected_whole(qp, wr, ud) : connected_gathered(qp, wr, ud);
-	return wr->num_sge == 1 ? datagram_whole(qp, wr, ud) : datagram_gathered(qp, wr, ud);
+		return wr->num_sge == 1 ? connected_whole : connected_gathered;
+	return wr->num_sge == 1 ? datagram_whole : datagram_gathered;
+}
+
+bool ibmock_express_send(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const typeof(wr->wr.ud) *ud)
+{
+	if (unlikely(ibmock_tap_on))
+		return ibmock_tap_express(qp, wr, ud, variant(qp, wr));
+	return variant(qp, wr)(qp, wr, ud);
 }

@@ -11,6 +11,15 @@
 
 bool ibmock_tap_on;
 
+/* The send that this thread is taking through the short cut, and the completions that it has made. */
+struct express {
+	const struct ibmock_qp *qp;
+	uint64_t wr_id, receive_id;
+	uint8_t flags, folded;
+};
+
+static THREAD_LOCAL struct express *express;
+
 void ibmock_tap_start(void)
 {
 	struct ibmock_writer writer = {
@@ -42,8 +51,7 @@ static uint8_t device_byte(int device)
 	return device < 0 ? IBMOCK_EVENT_NOWHERE : device;
 }
 
-static void describe_flow(struct ibmock_event *event, const struct ibmock_qp *qp,
-			  const struct ibmock_work *work)
+HOT void describe_flow(struct ibmock_event *event, const struct ibmock_qp *qp, const struct ibmock_work *work)
 {
 	event->device = qp->hca->index;
 	event->peer_device = device_byte(qp->route.device);
@@ -84,10 +92,15 @@ static uint64_t payload_bytes(const struct ibmock_qp *qp, const struct ibmock_wo
 	       min_u64((uint64_t)run->first << qp->mtu_shift, work->length);
 }
 
-static void add_to_bin(unsigned int device, uint64_t bytes, uint32_t packets)
+HOT void add_to_bins(const struct ibmock_event *event, uint64_t bytes, uint32_t packets)
 {
-	struct ibmock_bin *bin = ibmock_event_bin(device);
+	struct ibmock_bin *bin = ibmock_event_bin(event->device);
 
+	bin->bytes += bytes;
+	bin->packets += packets;
+	if (event->peer_device == event->device || event->peer_device >= IBMOCK_EVENT_GROUP)
+		return;
+	bin = ibmock_event_bin(event->peer_device);
 	bin->bytes += bytes;
 	bin->packets += packets;
 }
@@ -127,14 +140,46 @@ void ibmock_tap_packets(struct ibmock_qp *qp, const struct ibmock_work *work, co
 	} else {
 		event->swap = work->progress->result;
 	}
-	if (run->flow != IBMOCK_FLOW_ACK) {
-		uint64_t bytes = journey == IBMOCK_ARRIVED ? payload_bytes(qp, work, run) : 0;
-
-		add_to_bin(event->device, bytes, run->count);
-		if (qp->route.device >= 0 && event->peer_device != event->device)
-			add_to_bin(event->peer_device, bytes, run->count);
-	}
+	if (run->flow != IBMOCK_FLOW_ACK)
+		add_to_bins(event, journey == IBMOCK_ARRIVED ? payload_bytes(qp, work, run) : 0, run->count);
 	ibmock_event_commit(event, IBMOCK_RANK_PLAIN);
+}
+
+bool ibmock_tap_express(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const typeof(wr->wr.ud) *ud,
+			ibmock_express_fn *send)
+{
+	bool reliable = qp->transport == IBMOCK_RC || qp->transport == IBMOCK_SRD, sent;
+	struct express made = { qp, wr->wr_id, 0, reliable ? IBMOCK_EVENT_ACKNOWLEDGED : 0, reliable };
+	uint64_t time_ns, seq = qp->next_seq;
+	struct ibmock_event *event;
+	uint32_t psn = qp->psn;
+
+	if (wr->opcode != qp->express.opcode || !qp->express.epoch)
+		return false;
+	/* Before the receiver can see it, so that its completion comes later. */
+	time_ns = now_ns();
+	express = &made;
+	sent = send(qp, wr, ud);
+	express = NULL;
+	if (!sent)
+		return false;
+	event = ibmock_event_begin_at(time_ns, made.folded);
+	describe_flow(event, qp, NULL);
+	event->opcode = wr->opcode;
+	event->psn = psn;
+	event->flags = made.flags | (wr->send_flags & IBV_SEND_SOLICITED ? IBMOCK_EVENT_SOLICITED : 0);
+	event->wr_id = wr->wr_id;
+	event->key = qp->express.qkey;
+	event->imm = wr->imm_data;
+	event->length = ibmock_sge_total(wr->sg_list, wr->num_sge);
+	event->msn = qp->next_index;
+	if (made.flags & IBMOCK_EVENT_RECEIVED)
+		event->receive_id = made.receive_id;
+	else
+		event->count = qp->next_seq - seq;
+	add_to_bins(event, event->length, qp->next_seq - seq);
+	ibmock_event_commit(event, IBMOCK_RANK_PLAIN);
+	return true;
 }
 
 void ibmock_tap_nak(struct ibmock_qp *qp, const struct ibmock_work *work, uint32_t packet, uint8_t syndrome)
@@ -149,7 +194,7 @@ void ibmock_tap_nak(struct ibmock_qp *qp, const struct ibmock_work *work, uint32
 	ibmock_event_commit(event, IBMOCK_RANK_PLAIN);
 }
 
-void ibmock_tap_completion(const struct ibmock_cqe *cqe)
+NOINLINE static void log_completion(const struct ibmock_cqe *cqe)
 {
 	bool error = cqe->wc.status != IBV_WC_SUCCESS && cqe->wc.status != IBV_WC_WR_FLUSH_ERR;
 	struct ibmock_event *event;
@@ -171,6 +216,32 @@ void ibmock_tap_completion(const struct ibmock_cqe *cqe)
 	if (error)
 		ibmock_event_bin(event->device)->errors++;
 	ibmock_event_commit(event, error ? IBMOCK_RANK_ALARM : IBMOCK_RANK_PLAIN);
+}
+
+/* The short cut may also take in arrivals from other QPs, and release completions that were held. */
+HOT uint8_t express_flag(const struct ibmock_cqe *cqe)
+{
+	const struct ibmock_qp *qp = express->qp;
+
+	if (!cqe->receive)
+		return cqe->qp == qp && cqe->wc.wr_id == express->wr_id ? IBMOCK_EVENT_COMPLETED : 0;
+	return cqe->qp == qp->express.owner && cqe->wc.src_qp == qp->ibv.qp_num && !cqe->qp->held[true]
+		       ? IBMOCK_EVENT_RECEIVED
+		       : 0;
+}
+
+void ibmock_tap_completion(const struct ibmock_cqe *cqe)
+{
+	uint8_t flag = express && !cqe->wc.status ? express_flag(cqe) & ~express->flags : 0;
+
+	if (!flag) {
+		log_completion(cqe);
+		return;
+	}
+	express->flags |= flag;
+	express->folded++;
+	if (cqe->receive)
+		express->receive_id = cqe->wc.wr_id;
 }
 
 void ibmock_tap_port(const struct ibmock_hca *hca)

@@ -24,6 +24,11 @@ enum ibmock_journey {
  */
 void ibmock_tap_packets(struct ibmock_qp *qp, const struct ibmock_work *work, const struct ibmock_run *run,
 			enum ibmock_journey journey);
+/* Runs express.c's short cut, and logs all that it does as one entry. Under the send queue's lock. */
+typedef bool ibmock_express_fn(struct ibmock_qp *qp, const struct ibv_send_wr *wr,
+			       const typeof(wr->wr.ud) *ud);
+bool ibmock_tap_express(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const typeof(wr->wr.ud) *ud,
+			ibmock_express_fn *send);
 /* A NAK or RNR NAK with this AETH syndrome, for the request's packet with this index. */
 void ibmock_tap_nak(struct ibmock_qp *qp, const struct ibmock_work *work, uint32_t packet, uint8_t syndrome);
 /* A completion becomes visible. Under the CQ's lock. */

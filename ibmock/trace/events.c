@@ -120,7 +120,7 @@ static COLD void next_block(void)
 	self.current = block;
 }
 
-static struct ibmock_event *find_room(enum ibmock_event_kind kind, uint32_t slots)
+HOT struct ibmock_event *find_room(enum ibmock_event_kind kind, uint32_t slots)
 {
 	if (unlikely(ibmock_is_landmark(kind))) {
 		uint32_t used = load_relaxed(&self.head->landmarks_used);
@@ -132,21 +132,37 @@ static struct ibmock_event *find_room(enum ibmock_event_kind kind, uint32_t slot
 	return &self.current->slot[load_relaxed(&self.current->used)];
 }
 
-struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, const char *text)
+HOT struct ibmock_event *begin(enum ibmock_event_kind kind, uint32_t slots, uint64_t time_ns)
 {
 	struct ibmock_events_head *head = self.head;
 	struct ibmock_event *event;
-	uint32_t text_slots = text ? min_u64(strlen(text) / sizeof(*event) + 1, IBMOCK_TEXT_SLOTS) : 0;
 
 	ibmock_lock(&self.lock);
-	event = find_room(kind, 1 + text_slots);
+	event = find_room(kind, slots);
 	__builtin_prefetch(event + 8, 1);
-	head->latest_ns = now_ns();
+	head->latest_ns = max_u64(head->latest_ns, time_ns);
 	if (unlikely(!head->origin_ns))
-		head->origin_ns = head->latest_ns;
+		head->origin_ns = time_ns;
 	if (kind == IBMOCK_EVENT_PACKETS)
 		self.packets = event;
-	*event = (struct ibmock_event){ .time_ns = head->latest_ns, .kind = kind };
+	*event = (struct ibmock_event){ .time_ns = time_ns, .kind = kind };
+	return event;
+}
+
+struct ibmock_event *ibmock_event_begin_at(uint64_t time_ns, unsigned int folded)
+{
+	struct ibmock_event *event = begin(IBMOCK_EVENT_PACKETS, 1, time_ns);
+
+	self.logged += folded;
+	return event;
+}
+
+struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, const char *text)
+{
+	uint32_t text_slots =
+		text ? min_u64(strlen(text) / sizeof(struct ibmock_event) + 1, IBMOCK_TEXT_SLOTS) : 0;
+	struct ibmock_event *event = begin(kind, 1 + text_slots, now_ns());
+
 	if (unlikely(text)) {
 		event->text_slots = text_slots;
 		snprintf((char *)(event + 1), text_slots * sizeof(*event), "%s", text);

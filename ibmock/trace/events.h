@@ -58,6 +58,7 @@ enum ibmock_event_flag {
 	IBMOCK_EVENT_QUICK = BIT(4),
 	IBMOCK_EVENT_ACKNOWLEDGED = BIT(5),
 	IBMOCK_EVENT_COMPLETED = BIT(6), /* of a send, which has wr_id in place of remote_addr */
+	IBMOCK_EVENT_RECEIVED = BIT(7),	 /* in the same process; receive_id is in place of first and count */
 };
 
 enum ibmock_port_state {
@@ -91,6 +92,7 @@ struct ibmock_event {
 					uint32_t first, count, length; /* the length is the message's */
 					uint32_t msn;		       /* of a quick request */
 				};
+				uint64_t receive_id;
 				struct {
 					uint64_t compare_add, swap; /* in the answer, swap is the result */
 				};
@@ -196,6 +198,8 @@ uint32_t ibmock_events_open(const char *job_dir, const struct ibmock_writer *wri
 /* Takes the log's lock, and gives an entry that is zero but for its kind, time and text, which may be NULL.
  */
 struct ibmock_event *ibmock_event_begin(enum ibmock_event_kind kind, const char *text);
+/* The same for packets that went at this time, and the given number of events that their flags stand for. */
+struct ibmock_event *ibmock_event_begin_at(uint64_t time_ns, unsigned int folded);
 /* For use between begin and commit. */
 struct ibmock_bin *ibmock_event_bin(unsigned int device);
 void ibmock_event_commit(const struct ibmock_event *event, enum ibmock_rank rank);

@@ -140,7 +140,7 @@ survives_sigkill() {
 is_bounded() {
 	capture --trace-limit 1M -- scenes lane_failure 30000
 	says 'event log: left out: [0-9]+ events'
-	(($(stat -c %s run.pcapng) < 4400000))
+	(($(stat -c %s run.pcapng) < 8800000))
 	fields .bth.psn ip.src frame.comment
 	says "^$((291 + 29990)) 127.0.1.1" fields
 	says 'not heard.*RETRY_EXC_ERR' fields
@@ -152,10 +152,10 @@ is_bounded() {
 
 shortens_long_messages() {
 	capture --trace-limit 1M -- scenes long_write $((16 << 20))
-	says 'run.pcapng: left out: 15360 packets'
+	says 'run.pcapng: left out: 12288 packets'
 	fields .bth.{opcode,psn} frame.comment
-	[[ $(wc -l <fields) == 1025 ]]
-	says '^7 802 15360 packets left out after this$' fields
+	[[ $(wc -l <fields) == 4097 ]]
+	says '^7 2338 12288 packets left out after this$' fields
 	says "^8 $((291 + 16383))$" fields
 }
 
