@@ -395,10 +395,53 @@ static void a_stopped_adder_blocks_no_other_and_adds_once(void)
 	child_kill(adder);
 }
 
+static void send_datagrams(int fd, void *receiver)
+{
+	struct ep *ep = ep_open(OPTS());
+
+	(void)fd;
+	ep_connect(ep, ((struct ep *)receiver)->self);
+	for (;;) {
+		post(ep, SEND, .length = 4 * KIB);
+		expect_ok(ep, SQ);
+	}
+}
+
+static const char *const queues[] = { "own queue", "srq" };
+
+static void killed_datagram_senders_take_no_receive_with_them(void)
+{
+	const uint64_t depth = 64;
+	struct pair p = pair_open(OPTS(.srq = this_case.row == &queues[1], .depth = depth), OPTS());
+	uint64_t random = 1, seen = 0;
+	struct ibv_wc wc;
+
+	for (uint64_t id = 0; id < depth; id++)
+		post_recv(p.a, .id = id, .length = 8 * KIB);
+	for (int round = 0; round < (long_run() ? 5000 : 150); round++) {
+		struct child sender = child_start(send_datagrams, p.a);
+
+		for (uint32_t left = 1 + random_below(&random, 200); left; left--)
+			post_recv(p.a, .id = expect_ok(p.a, RQ).wr_id, .length = 8 * KIB);
+		child_kill(sender);
+		while (wait_wc(p.a, RQ, &wc, 0))
+			post_recv(p.a, .id = wc.wr_id, .length = 8 * KIB);
+	}
+	for (uint64_t deadline = now_ms() + DEADLINE_MS; seen != UINT64_MAX;) {
+		if (now_ms() > deadline)
+			fail_at(AT, "%d receives are never used", __builtin_popcountll(~seen));
+		post(p.b, SEND, .length = 8);
+		expect_ok(p.b, SQ);
+		if (wait_wc(p.a, RQ, &wc, QUIET_MS))
+			seen |= (uint64_t)1 << wc.wr_id;
+	}
+}
+
 static const struct test_case cases[] = {
 	CASE(workers_outlive_kills_and_stops, ROWS(ways)),
 	CASE(nothing_lands_once_access_has_ended, ROWS(ways)),
 	CASE(a_stopped_sender_does_not_block_its_receiver),
+	CASE(killed_datagram_senders_take_no_receive_with_them, .on = UD, .peer = PROCESS, ROWS(queues)),
 	CASE(a_stopped_adder_blocks_no_other_and_adds_once, ROWS(ways)),
 };
 
