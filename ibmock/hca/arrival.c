@@ -81,8 +81,7 @@ static enum ibmock_wait no_receive(struct ibmock_guest *guest, struct ibmock_sha
 	return IBMOCK_WAIT_RNR;
 }
 
-static void publish(struct ibmock_guest *guest, const struct ibmock_claim *claim,
-		    const struct message *message)
+static void fill_slot(const struct ibmock_claim *claim, const struct message *message)
 {
 	uint32_t size = message->arrival.size;
 
@@ -93,7 +92,6 @@ static void publish(struct ibmock_guest *guest, const struct ibmock_claim *claim
 	claim->slot->arrival = message->arrival;
 	if (unlikely(message->hold->delay_us))
 		claim->slot->hold = *message->hold;
-	ibmock_inbox_publish(guest->host, ibmock_guest_cq(guest), claim);
 }
 
 /* In its own process a sender completes the receive itself. */
@@ -131,11 +129,10 @@ static enum ibmock_wait arrive_unbound(struct ibmock_guest *guest, struct ibmock
 	} else {
 		if (!ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), message->arrival.size, &claim))
 			return IBMOCK_WAIT_BUSY;
-		/* If another sender has got the last receive, the slot names no QP. */
-		credited = ibmock_rq_credit(rq, true);
-		if (unlikely(!credited))
-			message->arrival.qp = 0;
-		publish(guest, &claim, message);
+		fill_slot(&claim, message);
+		ibmock_inbox_filled(&claim);
+		credited = ibmock_inbox_settle(guest->host, ibmock_guest_cq(guest), &claim,
+					       ibmock_rq_credit(rq, true));
 	}
 	if (range && credited)
 		ibmock_guest_count(guest);
@@ -168,8 +165,6 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 		claimed = ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), arrival->size, &claim);
 		for (int i = 0; i < count; i++)
 			ibmock_unlanded_add(ibmock_guest_cq(guest), to[i].iov_base, to[i].iov_len);
-		if (!claimed && guest->qp->transport == IBMOCK_UD)
-			return IBMOCK_WAIT_BUSY;
 		if (!claimed)
 			arrival->size = 0;
 	}
@@ -191,26 +186,69 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 	/* Only this QP's peer can use the window, so no other copy is in progress. */
 	if (unlikely(window))
 		atomic_store(&window->key, 0);
-	if (self)
+	if (self) {
 		complete_here(guest, message, true);
-	else
-		publish(guest, &claim, message);
+	} else {
+		fill_slot(&claim, message);
+		ibmock_inbox_publish(guest->host, ibmock_guest_cq(guest), &claim);
+	}
 	return IBMOCK_WAIT_NONE;
+}
+
+/* Finds the next receive, and warns the owner that it may be taken. */
+static enum ibmock_wait choose(struct ibmock_guest *guest, struct ibmock_shared_rq *rq,
+			       struct ibmock_offer *offer)
+{
+	int err = ibmock_rq_peek(guest->host, rq, offer);
+
+	if (unlikely(err))
+		return err == ENOENT ? no_receive(guest, rq) : IBMOCK_WAIT_BUSY;
+	store_relaxed(&guest->target->holding, 1);
+	return likely(ibmock_qp_tag(guest->target) == guest->tag) ? IBMOCK_WAIT_NONE : IBMOCK_WAIT_AGAIN;
 }
 
 static enum ibmock_wait take(struct ibmock_guest *guest, struct ibmock_shared_rq *rq,
 			     struct ibmock_offer *offer)
 {
-	do {
-		int err = ibmock_rq_peek(guest->host, rq, offer);
+	enum ibmock_wait wait;
 
-		if (unlikely(err))
-			return err == ENOENT ? no_receive(guest, rq) : IBMOCK_WAIT_BUSY;
-		store_relaxed(&guest->target->holding, 1);
-		if (unlikely(ibmock_qp_tag(guest->target) != guest->tag))
-			return IBMOCK_WAIT_AGAIN;
-	} while (!ibmock_rq_take(guest->host, rq, offer, guest->target->endpoint.qpn));
-	return IBMOCK_WAIT_NONE;
+	do
+		wait = choose(guest, rq, offer);
+	while (!wait && !ibmock_rq_take(guest->host, rq, offer, guest->target->endpoint.qpn));
+	return wait;
+}
+
+/* A datagram for an SRQ of another process: the receive is taken last. */
+static enum ibmock_wait arrive_shared(struct ibmock_guest *guest, struct ibmock_shared_rq *rq,
+				      struct message *message)
+{
+	struct ibmock_shared_cq *cq = ibmock_guest_cq(guest);
+	struct ibmock_arrival *arrival = &message->arrival;
+	struct iovec to[IBMOCK_MAX_SGE];
+	struct ibmock_offer offer;
+	struct ibmock_claim claim;
+	enum ibmock_wait wait = choose(guest, rq, &offer);
+	bool taken;
+	int count;
+
+	if (wait)
+		return wait;
+	if (!ibmock_inbox_claim(guest->host, cq, arrival->size, &claim))
+		return IBMOCK_WAIT_BUSY;
+	arrival->id = offer.id;
+	arrival->error = ibmock_inject_refusal(guest->work);
+	if (likely(!arrival->error))
+		arrival->error = ibmock_receive_check(guest->host, rq->pd, offer.sge, offer.count,
+						      arrival->length, to, &count);
+	fill_slot(&claim, message);
+	ibmock_inbox_filled(&claim);
+	taken = ibmock_rq_take(guest->host, rq, &offer,
+			       ibmock_datagram_taker(guest->target->endpoint.qpn, claim.position));
+	if (taken && unlikely(arrival->error))
+		ibmock_guest_fail(guest, arrival->error);
+	else if (taken)
+		ibmock_guest_count(guest);
+	return ibmock_inbox_settle(guest->host, cq, &claim, taken) ? IBMOCK_WAIT_NONE : IBMOCK_WAIT_AGAIN;
 }
 
 static enum ibmock_wait arrive_bound(struct ibmock_guest *guest, struct ibmock_shared_rq *rq,
@@ -247,8 +285,12 @@ enum ibmock_wait ibmock_guest_arrive(struct ibmock_guest *guest, const struct io
 	enum ibmock_wait wait;
 
 	describe(guest, &message, range);
-	wait = load_relaxed(&rq->cells) ? arrive_bound(guest, rq, &message, range)
-					: arrive_unbound(guest, rq, &message, range);
+	if (!load_relaxed(&rq->cells))
+		wait = arrive_unbound(guest, rq, &message, range);
+	else if (guest->qp->transport == IBMOCK_UD && !guest->peer->self)
+		wait = arrive_shared(guest, rq, &message);
+	else
+		wait = arrive_bound(guest, rq, &message, range);
 	if (!wait && !guest->delivery->error)
 		ibmock_express_note(guest, &message.arrival);
 	return wait;

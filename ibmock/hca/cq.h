@@ -169,6 +169,25 @@ bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, u
 			struct ibmock_claim *claim);
 void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq,
 			  const struct ibmock_claim *claim);
+/*
+ * A datagram's QP outlives its senders, so a receive must not be lost with one. The sender fills the slot
+ * and says so here before it takes the receive; should it die, the owner publishes the slot.
+ */
+HOT void ibmock_inbox_filled(const struct ibmock_claim *claim)
+{
+	store_release(&claim->slot->sequence, claim->position + IBMOCK_SLOT_FILLED);
+}
+
+/* If the receive has gone to another sender meanwhile, the slot names no QP. Returns has_receive. */
+HOT bool ibmock_inbox_settle(struct ibmock_home *host, struct ibmock_shared_cq *cq,
+			     const struct ibmock_claim *claim, bool has_receive)
+{
+	if (unlikely(!has_receive))
+		claim->slot->arrival.qp = 0;
+	ibmock_inbox_publish(host, cq, claim);
+	return has_receive;
+}
+
 /* Has the owner's service thread take what has arrived. */
 void ibmock_inbox_nudge(struct ibmock_home *host, struct ibmock_shared_cq *cq);
 

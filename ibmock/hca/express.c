@@ -161,9 +161,8 @@ HOT bool datagram_here(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const
 	return to;
 }
 
-/* Fills and publishes a slot. If the receive has gone to another sender meanwhile, the slot names no QP. */
-HOT bool publish(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const struct payload *payload,
-		 uint32_t grh, const struct ibmock_claim *claim, uint32_t id, bool has_receive)
+HOT void fill_slot(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const struct payload *payload,
+		   uint32_t grh, const struct ibmock_claim *claim, uint32_t id)
 {
 	const struct ibmock_express *note = &qp->express;
 	struct ibmock_arrival *arrival = &claim->slot->arrival;
@@ -174,10 +173,6 @@ HOT bool publish(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const struc
 	describe(arrival, note, wr, payload->length);
 	arrival->size = grh + payload->length;
 	arrival->id = id;
-	if (unlikely(!has_receive))
-		arrival->qp = 0;
-	ibmock_inbox_publish(note->host, note->cq, claim);
-	return has_receive;
 }
 
 HOT bool datagram(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const struct ibv_ah *ah,
@@ -189,9 +184,12 @@ HOT bool datagram(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const stru
 
 	if (note->owner)
 		return datagram_here(qp, wr, payload, grh);
-	return ibmock_rq_credit(note->rq, false) &&
-	       ibmock_inbox_claim(note->host, note->cq, grh + payload->length, &claim) &&
-	       publish(qp, wr, payload, grh, &claim, 0, ibmock_rq_credit(note->rq, true));
+	if (!ibmock_rq_credit(note->rq, false) ||
+	    !ibmock_inbox_claim(note->host, note->cq, grh + payload->length, &claim))
+		return false;
+	fill_slot(qp, wr, payload, grh, &claim, 0);
+	ibmock_inbox_filled(&claim);
+	return ibmock_inbox_settle(note->host, note->cq, &claim, ibmock_rq_credit(note->rq, true));
 }
 
 HOT bool fill_receive(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const struct payload *payload,
@@ -216,7 +214,8 @@ HOT bool fill_receive(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const 
 		ibmock_rq_take(note->host, note->rq, &offer, qp->route.qpn);
 	if (!here) {
 		ibmock_unlanded_add(note->cq, to, payload->length);
-		publish(qp, wr, payload, 0, &claim, offer.id, taken);
+		fill_slot(qp, wr, payload, 0, &claim, offer.id);
+		ibmock_inbox_settle(note->host, note->cq, &claim, taken);
 	} else if (likely(taken)) {
 		copy_payload(to, payload);
 		complete_here(qp, wr, offer.id, payload->length);

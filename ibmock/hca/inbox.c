@@ -85,12 +85,12 @@ static bool take_retired(struct ibmock_cq *cq)
 			struct ibmock_slot *slot = &retired->inbox->slot[position & retired->inbox->mask];
 			uint32_t ahead = load_acquire(&slot->sequence) - position;
 
-			if (ahead == 1) {
+			if (ahead == IBMOCK_SLOT_PUBLISHED) {
 				found = slot;
 				inbox = retired->inbox;
 				break;
 			}
-			if (ahead == 2 && position == retired->first)
+			if (ahead == IBMOCK_SLOT_CONSUMED && position == retired->first)
 				retired->first++;
 		}
 	}
@@ -101,11 +101,25 @@ static bool take_retired(struct ibmock_cq *cq)
 	return found;
 }
 
+/* Every sender that claimed a slot has published it or is dead. */
+static void publish_for_the_dead(struct ibmock_cq *cq, struct retired *retired)
+{
+	for (uint32_t position = retired->first; position != retired->end; position++) {
+		struct ibmock_slot *slot = &retired->inbox->slot[position & retired->inbox->mask];
+
+		if (load_acquire(&slot->sequence) == position + IBMOCK_SLOT_FILLED &&
+		    ibmock_receive_is_for(cq, &slot->arrival, position))
+			store_relaxed(&slot->sequence, position + IBMOCK_SLOT_PUBLISHED);
+	}
+}
+
 COLD static void drain_retired(struct ibmock_cq *cq)
 {
 	struct retired *oldest = container_of(cq->retired.next, struct retired, link);
 	bool final = ibmock_grace_over(&oldest->grace);
 
+	if (final)
+		publish_for_the_dead(cq, oldest);
 	while (take_retired(cq))
 		;
 	if (final || oldest->first == oldest->end)

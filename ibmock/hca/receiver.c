@@ -164,20 +164,38 @@ void ibmock_receive_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arr
 	complete_taken(qp, arrival, payload, hold, 0);
 }
 
+HOT struct ibmock_qp *addressee(const struct ibmock_cq *cq, const struct ibmock_arrival *arrival)
+{
+	struct ibmock_qp *qp = load_relaxed(&ibmock_qps[arrival->qp % IBMOCK_MAX_QPNS]);
+
+	return likely(qp && qp->recv_cq == cq && ibmock_qp_tag(qp->shared) == arrival->qp) ? qp : NULL;
+}
+
 void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, const char *payload)
 {
 	const struct ibmock_arrival *arrival = &slot->arrival;
-	struct ibmock_qp *qp = load_relaxed(&ibmock_qps[arrival->qp % IBMOCK_MAX_QPNS]);
+	struct ibmock_qp *qp = addressee(cq, arrival);
 	const struct ibmock_hold *hold = arrival->flags & IBMOCK_SLOT_HELD ? &slot->hold : NULL;
 	struct iovec bytes = { (void *)payload, arrival->size };
 	uint64_t time_ns = cq->shared->timestamps ? slot->time_ns : 0;
 
-	if (unlikely(!qp || qp->recv_cq != cq || ibmock_qp_tag(qp->shared) != arrival->qp))
+	if (unlikely(!qp))
 		return;
 	if (load_relaxed(&qp->rq->shared->cells))
 		complete_taken(qp, arrival, &bytes, hold, time_ns);
 	else if (!bind_oldest(qp, arrival, &bytes, hold, time_ns))
 		add_relaxed(&qp->rq->shared->skew, -1);
+}
+
+bool ibmock_receive_is_for(const struct ibmock_cq *cq, const struct ibmock_arrival *arrival,
+			   uint32_t position)
+{
+	const struct ibmock_qp *qp = addressee(cq, arrival);
+
+	if (!qp)
+		return false;
+	return !qp->rq->is_srq || ibmock_rq_taker(qp->rq, ibmock_recv_at(qp->rq, arrival->id)) ==
+					  ibmock_datagram_taker(qp->ibv.qp_num, position);
 }
 
 static void flush_one(struct ibmock_qp *qp, uint32_t id, bool discard)
@@ -206,7 +224,7 @@ void ibmock_receive_flush(struct ibmock_qp *qp, bool discard)
 		for (uint32_t id = 0, end = atomic_exchange(&qp->shared->holding, 0) ? rq->max_wr : 0;
 		     id < end; id++)
 			if (is_posted(rq, id) &&
-			    ibmock_rq_taker(rq, ibmock_recv_at(rq, id)) == qp->ibv.qp_num)
+			    ibmock_rq_taker(rq, ibmock_recv_at(rq, id)) % IBMOCK_MAX_QPNS == qp->ibv.qp_num)
 				flush_one(qp, id, discard);
 		return;
 	}

@@ -60,7 +60,7 @@ int ibmock_rq_post(struct ibmock_rq *rq, struct ibv_recv_wr *wr, struct ibv_recv
 int ibmock_rq_resize(struct ibmock_rq *rq, uint32_t max_wr);
 /* Makes every posted receive of a QP's own queue unavailable to senders. */
 void ibmock_rq_withdraw(struct ibmock_rq *rq);
-/* The number of the QP that has taken a posted receive, or 0. */
+/* Who has taken a posted receive, or 0. The low bits are the number of the QP. */
 uint32_t ibmock_rq_taker(const struct ibmock_rq *rq, const struct ibmock_recv *recv);
 
 /* The sender's side, during a visit. */
@@ -77,6 +77,12 @@ int ibmock_rq_peek(struct ibmock_home *host, struct ibmock_shared_rq *rq, struct
 bool ibmock_rq_take(struct ibmock_home *host, struct ibmock_shared_rq *rq, const struct ibmock_offer *offer,
 		    uint32_t qpn);
 /* For a queue without cells: whether a receive is left for one more arrival; with take, reserves it. */
+/* A QP's datagrams have many senders, so the taker of an SRQ's receive names the inbox slot too. */
+static inline uint32_t ibmock_datagram_taker(uint32_t qpn, uint32_t position)
+{
+	return position * IBMOCK_MAX_QPNS + qpn;
+}
+
 bool ibmock_rq_credit(struct ibmock_shared_rq *rq, bool take);
 
 /* The same for a sender in the owner's process, under the CQ's lock. Only SRD must not lose what others were
@@ -104,6 +110,9 @@ enum ibmock_error ibmock_receive_check(const struct ibmock_home *home, uint32_t 
 
 /* The owner's side of an arrival. These need the receive CQ's lock. */
 void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, const char *payload);
+/* Whether the dead sender of a datagram had got its receive. A credit leaves no trace, and counts as got. */
+bool ibmock_receive_is_for(const struct ibmock_cq *cq, const struct ibmock_arrival *arrival,
+			   uint32_t position);
 /* Completes the receive that a sender in this process has taken. */
 void ibmock_receive_taken(struct ibmock_qp *qp, const struct ibmock_arrival *arrival,
 			  const struct iovec *payload, const struct ibmock_hold *hold);

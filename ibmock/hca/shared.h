@@ -78,8 +78,14 @@ struct ibmock_arrival {
 	uint8_t sl, wc_flags, flags, error;
 };
 
+enum ibmock_slot_stage {
+	IBMOCK_SLOT_PUBLISHED = 1,
+	IBMOCK_SLOT_CONSUMED, /* only in a retired inbox */
+	IBMOCK_SLOT_FILLED,   /* a datagram that lacks only its receive */
+};
+
 struct ibmock_slot {
-	OWN_LINE _Atomic uint32_t sequence; /* position + 1 once published */
+	OWN_LINE _Atomic uint32_t sequence; /* position + enum ibmock_slot_stage */
 	uint32_t stage_end;		    /* position in the staging area after this payload */
 	struct ibmock_arrival arrival;
 	char payload[IBMOCK_SLOT_INLINE];

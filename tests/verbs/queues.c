@@ -320,7 +320,7 @@ static void a_failed_receive_ends_one_queue_pair_of_the_srq(void)
 	post_recv(p.b, .id = 1, .length = 4);
 	post_recv(p.b, .id = 2, .length = 64);
 	post(p.a, SEND, .length = 8);
-	expect_wc(p.a, SQ, IBV_WC_REM_INV_REQ_ERR);
+	expect_wc(p.a, SQ, this_case.type == IBV_QPT_RC ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_SUCCESS);
 	assert_int_equal(expect_wc(p.b, RQ, IBV_WC_LOC_LEN_ERR).wr_id, 1);
 	expect_event(p.b, IBV_EVENT_QP_LAST_WQE_REACHED);
 	send_and_receive(other, 2);
@@ -356,7 +356,7 @@ static const struct test_case cases[] = {
 	CASE(an_srq_fills_and_grows, .on = RC | UD, BOTH),
 	CASE(a_bad_srq_change_changes_nothing),
 	CASE(err_leaves_the_srq_to_the_others, .on = RC | UD, BOTH),
-	CASE(a_failed_receive_ends_one_queue_pair_of_the_srq, BOTH),
+	CASE(a_failed_receive_ends_one_queue_pair_of_the_srq, .on = RC | UD, BOTH),
 	CASE(an_srq_has_its_own_pd, .on = RC | UD),
 };
 
