@@ -123,6 +123,15 @@ static bool parse_scale(const char *value, void *field)
 	return !*end && *scale >= 1e-6 && *scale <= 1000;
 }
 
+static bool parse_arming(const char *value, void *field)
+{
+	static const char *const ways[] = { "strict", "eager" };
+	int way = find_word(ways, ARRAY_SIZE(ways), value);
+
+	*(bool *)field = way == 1;
+	return way >= 0;
+}
+
 static bool parse_level(const char *value, void *field)
 {
 	static const char *const levels[] = { "off", "warn", "info", "debug" };

@@ -29,6 +29,7 @@ struct ibmock_config {
 	const char *fabric, *dir, *name, *log_file, *job;
 	uint64_t seed;
 	double time_scale;
+	bool eager_arming;
 	enum ibmock_level log;
 	struct ibmock_device_list devices;
 };

@@ -195,6 +195,18 @@ int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 	return arrivals || load_relaxed(&cq->count) ? take_into(cq, most, wc, arrivals) : 0;
 }
 
+/* An adapter that is told at arming how far the program has polled can do this. */
+static void announce_waiting(struct ibmock_cq *cq)
+{
+	for (uint32_t i = 0; i < load_relaxed(&cq->count); i++) {
+		uint32_t armed = atomic_load(&cq->shared->armed);
+
+		if (!(armed & (IBMOCK_ARMED | IBMOCK_ARMED_SOLICITED)))
+			return;
+		announce(cq, ibmock_cq_entry(cq, i), armed);
+	}
+}
+
 void ibmock_cq_arm(struct ibmock_cq *cq, bool solicited_only)
 {
 	if (!cq->ibv.channel)
@@ -205,6 +217,8 @@ void ibmock_cq_arm(struct ibmock_cq *cq, bool solicited_only)
 	atomic_fetch_or(&cq->shared->armed, solicited_only ? IBMOCK_ARMED_SOLICITED : IBMOCK_ARMED);
 	fence(memory_order_seq_cst);
 	ibmock_cq_absorb(cq);
+	if (ibmock_config.eager_arming)
+		announce_waiting(cq);
 	ibmock_unlock(&cq->lock);
 }
 

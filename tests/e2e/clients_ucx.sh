@@ -58,6 +58,12 @@ ucp() {
 	END
 }
 
+# UCX does not poll again after arming, so with strict arming it can sleep through a message.
+sleeps() {
+	export UCX_TLS=rc_v IBMOCK_ARMING=eager
+	batch "$1" -E sleep <<<"-t tag_lat"
+}
+
 one_process() {
 	UCX_TLS=$2 exits 0 client "$1/ucx_perftest" -l -t tag_bw -n "$iterations" -w 10
 	says "^Final: +$iterations "
@@ -74,6 +80,7 @@ suite() {
 		check_both "$1: UCP rc_verbs on $kind" on $kind ucp "$2" rc_v
 		check_both "$1: UCP ud_verbs on $kind" on $kind ucp "$2" ud_v
 	done
+	check_both "$1: UCP sleeps between messages" sleeps "$2"
 }
 
 suite "system UCX" "$(dirname "$(command -v ucx_info)")"
