@@ -23,8 +23,13 @@ COLD static void report(struct ibmock_qp *qp, const struct ibmock_work *work, st
 		return;
 	/* The event log takes it from there too. */
 	ibmock_reason_set("%s", progress->reason ? progress->reason : class->name);
-	ibmock_warn_about(class, "QP %u: %s %#lx completes with %s: %s", qp->ibv.qp_num, work->op->name,
-			  work->wr_id, ibmock_status_name(status), ibmock_reason());
+	/* On SRD a peer that is not ready is routine: libfabric's flow control is built on it. */
+	ibmock_log_about(class,
+			 qp->transport == IBMOCK_SRD && progress->error == IBMOCK_ERR_RNR_RETRIES
+				 ? IBMOCK_LOG_INFO
+				 : IBMOCK_LOG_WARN,
+			 "QP %u: %s %#lx completes with %s: %s", qp->ibv.qp_num, work->op->name, work->wr_id,
+			 ibmock_status_name(status), ibmock_reason());
 }
 
 HOT void complete(struct ibmock_qp *qp, const struct ibmock_work *work)
