@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * When data lands. The mock may keep a small message in shared memory until its completion is polled,
- * and later requests must not be able to tell.
+ * and later requests from its peers must not be able to tell. To its owner the buffer of a receive is
+ * undefined until then, as ibv_post_recv(3) says.
  */
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -90,6 +91,15 @@ static void a_later_message_into_the_same_buffer_wins(void)
 	expect_ok(p.b, RQ);
 	expect_ok(p.b, RQ);
 	expect_data(p.b, 0, 100 * KIB, 2);
+}
+
+static void a_later_read_on_another_connection_sees_it(void)
+{
+	struct pair p = with_unpolled_message(), other = pair_open(OPTS(.device = 1), OPTS(.share = p.b));
+
+	post(other.a, RDMA_READ, .length = size());
+	expect_ok(other.a, SQ);
+	expect_data(other.a, 0, size(), 1);
 }
 
 static void it_lands_once(void)
@@ -203,6 +213,7 @@ static const struct test_case cases[] = {
 	CASE(a_later_read_sees_it, BOTH, ROWS(sizes)),
 	CASE(a_later_atomic_builds_on_it, BOTH, ROWS(sizes)),
 	CASE(a_later_message_into_the_same_buffer_wins, BOTH, ROWS(sizes)),
+	CASE(a_later_read_on_another_connection_sees_it, BOTH, ROWS(sizes)),
 	CASE(it_lands_once, BOTH, ROWS(sizes)),
 	CASE(deregistration_does_not_touch_memory_that_is_gone, BOTH, ROWS(sizes)),
 	CASE(nothing_lands_after_deregistration, BOTH, ROWS(sizes)),
