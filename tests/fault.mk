@@ -2,7 +2,7 @@
 
 FAULT_TESTS =
 FAULT_E2E = tests/e2e/command.sh tests/e2e/fault_docs.sh tests/e2e/gallery.sh tests/e2e/hunt.sh
-EXTRA_DIST += $(FAULT_E2E) tests/fuzz/record.c tests/fuzz/rule.c tests/verbs/fault_support.h
+EXTRA_DIST += $(FAULT_E2E) tests/fuzz/record.c tests/fuzz/rule.c tests/fuzz/rules.seeds tests/verbs/fault_support.h
 
 if HAVE_CMOCKA
 FAULT_C_TESTS = tests/unit/fault_decide tests/unit/fault_grammar tests/verbs/fault_control \

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Reads bytes as a record file. What it accepts must come out of a book, and go back in, unchanged. */
+/* fuzz-seeds: tests/fuzz/rules.seeds */
 /* fuzz-sources: ibmock/base/config.c ibmock/trace/log.c ibmock/fault/book.c */
 /* fuzz-sources: ibmock/fault/parse.c ibmock/fault/print.c ibmock/fault/source.c */
 /* fuzz-sources: ibmock/fault/tables.c ibmock/fault/values.c */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Any rule that parses must print as text that parses to the same rule, and be safe to decide by. */
+/* fuzz-seeds: tests/fuzz/rules.seeds */
 /* fuzz-sources: ibmock/base/config.c ibmock/trace/log.c ibmock/fault/book.c */
 /* fuzz-sources: ibmock/fault/decide.c ibmock/fault/parse.c ibmock/fault/print.c */
 /* fuzz-sources: ibmock/fault/schedule.c ibmock/fault/source.c ibmock/fault/tables.c */

@@ -278,6 +278,7 @@ static void delayed_send_reads_its_buffer_late(void)
 	post_recv(pair.b, .length = headroom(pair.b) + 100);
 	post(pair.a, SEND, .length = 100);
 	fill(pair.a, 0, 100, 5);
+	expect_state(pair.a, IBV_QPS_RTS); /* which also orders that write for ThreadSanitizer */
 	in_time = now_ms() - start < 299;
 	expect_ok(pair.b, RQ);
 	require(now_ms() - start >= 299);
