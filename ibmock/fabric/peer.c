@@ -114,7 +114,7 @@ struct ibmock_peer *ibmock_peer_get(uint32_t id)
 
 void ibmock_peers_forget(void)
 {
-	table_lock = spare_lock = (struct ibmock_lock){ 0 };
+	table_lock = spare_lock = (struct ibmock_lock){ .held = false };
 	for (uint32_t slot = 0; slot < IBMOCK_MAX_MEMBERS; slot++) {
 		struct ibmock_peer *peer = atomic_exchange(&peers[slot], NULL);
 

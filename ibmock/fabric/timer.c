@@ -87,7 +87,7 @@ void ibmock_timers_forget(void)
 	/* Another of the parent's threads may have been changing the list. */
 	while (!load_relaxed(&lock.held) && !load_relaxed(&lock.inside) && !list_empty(&timers))
 		unset(timer_at(timers.next));
-	lock = (struct ibmock_lock){ 0 };
+	lock = (struct ibmock_lock){ .held = false };
 	list_init(&timers);
 	publish_due();
 }

@@ -167,5 +167,5 @@ void ibmock_memory_close(struct ibmock_peer *peer)
 
 void ibmock_memory_forked(void)
 {
-	asking = (struct ibmock_lock){ 0 };
+	asking = (struct ibmock_lock){ .held = false };
 }

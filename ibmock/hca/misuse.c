@@ -47,7 +47,7 @@ static struct list unsure;
 
 void ibmock_misuse_start(bool on)
 {
-	lock = (struct ibmock_lock){ 0 };
+	lock = (struct ibmock_lock){ .held = false };
 	list_init(&unsure);
 	ibmock_misuse_on = on;
 }

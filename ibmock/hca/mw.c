@@ -9,7 +9,7 @@ static struct ibmock_lock lock;
 
 void ibmock_mws_forget(void)
 {
-	lock = (struct ibmock_lock){ 0 };
+	lock = (struct ibmock_lock){ .held = false };
 }
 
 static void set_object(uint32_t key, struct ibmock_owned *owned)
