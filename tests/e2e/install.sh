@@ -84,11 +84,15 @@ does_the_main_job() {
 	IBMOCK_FAULTS='corrupt size=4096- nth=50 bit=20000' exits 1 "$perftest" --pair -t tag_lat -s 8192 -n 300 -V
 }
 
-# follows PAGE LINE: runs the block that starts there, as typed beside the examples.
+# follows PAGE LINE: runs the block that starts there, as typed in a built checkout that also
+# has a program of the reader's, ./my_test.
 follows() {
 	local bin
 	bin=$(installed bin/ibmock)
+	mkdir build
+	ln -s "${library%/*}" build/lib
 	ln -s "$TEST_SOURCE/examples" .
+	compile my_test examples/lane_failure.c
 	tail -n "+$(($2 + 1))" "$1" | sed '/^```/,$d' >commands
 	cat commands
 	PATH=${bin%/*}:$PATH timeout --kill-after=5 120 bash -e commands </dev/null
@@ -130,8 +134,8 @@ if has perftest; then
 fi
 if [[ -n ${TEST_SANITIZERS:-} ]] || ! has command || ! has perftest; then
 	skip "the manual's commands" "they need a whole build, without sanitizers"
-elif ! hash rping ibv_devices 2>/dev/null || ! pkg-config --exists cmocka; then
-	skip "the manual's commands" "they need rdma-core's tools and cmocka"
+elif ! hash rping ibv_devices jq 2>/dev/null || ! pkg-config --exists cmocka; then
+	skip "the manual's commands" "they need rdma-core's tools, jq and cmocka"
 else
 	check_manual
 fi
