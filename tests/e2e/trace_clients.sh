@@ -7,7 +7,7 @@
 needs ibmock ss ibv_rc_pingpong ib_send_bw ucx_perftest fi_pingpong mpicc mpirun
 
 export -f converse client await free_port is_up_or_gone listens
-export patience FI_EFA_ENABLE_SHM_TRANSFER=0 FI_VERBS_IFACE=lo UCX_WARN_UNUSED_ENV_VARS=n
+export patience UCX_WARN_UNUSED_ENV_VARS=n
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 TMPDIR=$TEST_TMP
 
 # clean COMMAND...: it may be one of those functions.
