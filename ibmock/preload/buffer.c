@@ -5,14 +5,16 @@
 
 #include "preload/entry.h"
 
-/* struct ibv_buf, which programs do not look into. */
-struct buffer {
+/* Opaque to programs. */
+struct ibv_buf {
 	struct ibv_pd *pd;
 	void *start;
 	size_t size;
 };
 
-/* struct ibv_mr_init_attr. It has grown, so a field is there only if its bit is set. */
+struct ibv_mr_init_attr;
+
+/* What that holds. It has grown, so a field is there only if its bit is set. */
 struct region_attr {
 	size_t length;
 	int access;
@@ -21,7 +23,7 @@ struct region_attr {
 	int fd;
 	uint64_t fd_offset;
 	void *dma_handle;
-	struct buffer *buffer;
+	struct ibv_buf *buffer;
 };
 
 enum {
@@ -30,9 +32,9 @@ enum {
 	REGION_BUFFER = BIT(5)
 };
 
-IBMOCK_ENTRY(void *, ibv_alloc_buf, (struct ibv_pd * pd, size_t size, struct buffer **handle))
+IBMOCK_ENTRY(void *, ibv_alloc_buf, (struct ibv_pd * pd, size_t size, struct ibv_buf **handle))
 {
-	struct buffer *buffer = malloc(sizeof(*buffer));
+	struct ibv_buf *buffer = malloc(sizeof(*buffer));
 
 	if (!buffer || posix_memalign(&buffer->start, sysconf(_SC_PAGESIZE), size)) {
 		free(buffer);
@@ -45,20 +47,20 @@ IBMOCK_ENTRY(void *, ibv_alloc_buf, (struct ibv_pd * pd, size_t size, struct buf
 	return buffer->start;
 }
 
-IBMOCK_ENTRY(void, ibv_free_buf, (struct buffer * buffer))
+IBMOCK_ENTRY(void, ibv_free_buf, (struct ibv_buf * buffer))
 {
 	free(buffer->start);
 	free(buffer);
 }
 
 /* Ordinary memory has no dma-buf behind it. */
-IBMOCK_ENTRY(int, ibv_export_buf_dmabuf_fd, (UNUSED struct buffer * buffer))
+IBMOCK_ENTRY(int, ibv_export_buf_dmabuf_fd, (UNUSED struct ibv_buf * buffer))
 {
 	errno = ENODATA;
 	return -1;
 }
 
-static bool holds(const struct buffer *buffer, const struct ibv_pd *pd, const struct region_attr *attr)
+static bool holds(const struct ibv_buf *buffer, const struct ibv_pd *pd, const struct region_attr *attr)
 {
 	size_t offset = buffer ? (uintptr_t)attr->addr - (uintptr_t)buffer->start : 0;
 
@@ -80,13 +82,13 @@ static struct ibv_mr *register_region(struct ibv_pd *pd, const struct region_att
 				attr->access);
 }
 
-IBMOCK_ENTRY(struct ibv_mr *, ibv_reg_mr_ex, (struct ibv_pd * pd, struct region_attr *attr))
+IBMOCK_ENTRY(struct ibv_mr *, ibv_reg_mr_ex, (struct ibv_pd * pd, struct ibv_mr_init_attr *attr))
 {
-	return register_region(pd, attr);
+	return register_region(pd, (const struct region_attr *)attr);
 }
 
 IBMOCK_ENTRY(struct ibv_mr *, ibv_reg_buf_mr,
-	     (struct ibv_pd * pd, struct buffer *buffer, void *addr, size_t length, int access))
+	     (struct ibv_pd * pd, struct ibv_buf *buffer, void *addr, size_t length, int access))
 {
 	struct region_attr attr = { .length = length,
 				    .access = access,
