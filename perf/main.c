@@ -107,6 +107,14 @@ static enum perf_status judge(struct perf_side *side, const json_t *summary, str
 {
 	enum perf_status status = perf_control_verdict(&side->control, why);
 
+	if (status == PERF_TRANSPORT && perf_summary_corrupts(summary)) {
+		struct perf_why cause = *why;
+
+		perf_why_set(
+			why,
+			"%s; corrupt may have hit one of UCX's own headers, which bit=4000 size=1K- avoids",
+			cause.text);
+	}
 	if (status)
 		return status;
 	if (side->unsupported) {

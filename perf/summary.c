@@ -103,6 +103,17 @@ bool perf_summary_check_faults(const json_t *joined, struct perf_why *why)
 	return fired || perf_why_set(why, "--require-faults: no fault took effect");
 }
 
+bool perf_summary_corrupts(const json_t *joined)
+{
+	const json_t *rule;
+	size_t i;
+
+	json_array_foreach(json_object_get(joined, "rules"), i, rule)
+		if (!strncmp(perf_json_string(rule, "rule"), "corrupt", strlen("corrupt")))
+			return true;
+	return false;
+}
+
 static void print_stall(const json_t *stall, FILE *out)
 {
 	const char *name = perf_json_string(stall, "name"), *device;

@@ -26,6 +26,9 @@ json_t *perf_summary_join(const struct perf_summary *summary, const json_t *peer
 /* The condition of --require-faults. */
 bool perf_summary_check_faults(const json_t *joined, struct perf_why *why);
 
+/* Whether a corrupt rule was in force. */
+bool perf_summary_corrupts(const json_t *joined);
+
 void perf_summary_print(const struct perf_summary *summary, const json_t *joined, FILE *out);
 
 #endif

@@ -39,6 +39,17 @@ corruption_is_explained_and_repeats() {
 	says 'a flipped bit \(seed 7\)'
 }
 
+# On RC the tag lies in the first 9 bytes of a small message.
+damaged_tag_is_wrong_data() {
+	IBMOCK_FAULTS='corrupt qp=rc after=50 bit=40' exits 1 perftest -l -t tag_lat -V -w 0
+	says 'tag: expected 0x[0-9a-f]+, actual'
+}
+
+damaged_connection_is_status_3() {
+	UCX_TLS=ud IBMOCK_FAULTS='corrupt bit=0' exits 3 perftest -l -t tag_lat -V --timeout 1
+	says "UCX aborted|bad address|UCX's own headers"
+}
+
 idle_rule_is_status_4() {
 	IBMOCK_FAULTS='drop rate=5%; drop rate=1% proc=nobody' exits 4 perftest --pair -t tag_lat -n 200 --require-faults
 	says "proc=nobody.*' never took effect"
@@ -125,6 +136,8 @@ for transport in rc ud; do
 done
 export UCX_TLS=rc
 check 'a rule that never fires is status 4' idle_rule_is_status_4
+check 'a damaged tag is wrong data' damaged_tag_is_wrong_data
+check 'a damaged connection is status 3' damaged_connection_is_status_3
 check '-q says nothing' quiet_says_nothing
 for test in ucp_fadd ucp_put_bw tag_bw; do
 	check "$test: delivered, but completed in error" delivered_but_failed $test
