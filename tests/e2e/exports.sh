@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The library's exports: it answers for every libibverbs call that could meet one of its objects, and
 # puts nothing else into a program's name space.
+# shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/lib.sh
 . "$TEST_SOURCE/tests/lib.sh"
 
