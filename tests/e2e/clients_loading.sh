@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
 # Programs that look the verbs up at run time, and programs under debugging tools.
+# shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/clients/lib.sh
 . "$TEST_SOURCE/tests/clients/lib.sh"
 needs ibv_rc_pingpong ss

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
 # The ib_* benchmarks of the perftest package.
+# shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/clients/lib.sh
 . "$TEST_SOURCE/tests/clients/lib.sh"
 needs ib_send_bw ibmock jq ss

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
 # The tree that stands in for /sys and /dev, read directly and through the kernel's paths.
+# shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/clients/lib.sh
 . "$TEST_SOURCE/tests/clients/lib.sh"
 needs ibv_devinfo ibmock

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
 # Stock ucx_info and ucx_perftest, from the system and from TEST_UCX_PREFIX.
+# shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/clients/lib.sh
 . "$TEST_SOURCE/tests/clients/lib.sh"
 needs ucx_info ucx_perftest ibmock jq ss
