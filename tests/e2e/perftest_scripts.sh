@@ -5,8 +5,7 @@
 # shellcheck source=tests/lib.sh
 source "$TEST_SOURCE/tests/lib.sh"
 
-# UCX's default way to hook memory calls can add half a second to each of these many runs.
-export PERFTEST=perftest UCX_MEM_MMAP_HOOK_MODE=reloc
+export PERFTEST=perftest
 scripts=$TEST_SOURCE/scripts
 
 demo_passes() {
@@ -27,6 +26,8 @@ envelope_checks_ranges() {
 }
 
 matrix_passes() {
+	# Hooking the memory calls can cost UCX half a second in each of these many runs.
+	export UCX_MEM_EVENTS=n
 	exits 0 "$scripts/fault-matrix" --junit report.xml "$@"
 	says '^[1-9][0-9]* passed, 0 failed'
 	[[ $(xmllint --xpath 'count(//testcase) = /testsuite/@tests and not(//failure)' report.xml) == true ]]
