@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define WATCH_NS 20000000
 #define ROW_S 1.0
@@ -23,6 +24,9 @@
 
 /* The server waits this much longer, so that the client, which knows more, gives the reason. */
 #define SERVER_MARGIN_S 1.0
+
+/* The watchdog itself may be held up for the timeout and this much longer. */
+#define STUCK_S 10
 
 static const struct perf_op *const ops[] = {
 	[PERF_OP_TAG] = &perf_op_tag,	    [PERF_OP_TAG_SYNC] = &perf_op_tag_sync,
@@ -45,6 +49,7 @@ struct crew {
 	struct perf_side *side;
 	struct perf_options options;
 	atomic_uint warming;
+	atomic_uint looks; /* by the watchdog */
 	unsigned int count;
 	struct worker workers[];
 };
@@ -128,6 +133,22 @@ static bool join_briefly(struct worker *worker)
 	return worker->joined;
 }
 
+/* The watchdog allocates, so a thread that hangs with the allocator's lock stops it too. */
+static void *watch_watchdog(void *arg)
+{
+	static const char message[] = "perftest: no progress, and the process is deadlocked\n";
+	struct crew *crew = arg;
+	unsigned int seen = 0;
+
+	for (unsigned int stuck_s = 0; stuck_s < crew->options.timeout_s + STUCK_S; seen = crew->looks) {
+		sleep(1);
+		stuck_s = crew->looks == seen ? stuck_s + 1 : 0;
+	}
+	while (write(STDERR_FILENO, message, sizeof(message) - 1) < 0 && errno == EINTR)
+		continue;
+	_exit(PERF_TRANSPORT);
+}
+
 static void watch(struct crew *crew)
 {
 	double then = perf_seconds(), row_s = 0, failed_s = 0;
@@ -144,6 +165,7 @@ static void watch(struct crew *crew)
 		elapsed_s = MIN(now - then, 0.25);
 		then = now;
 		row_s += elapsed_s;
+		crew->looks++;
 		perf_control_pump(&crew->side->control);
 		for (struct worker *worker = &crew->workers[first]; worker < crew->workers + crew->count;
 		     worker++) {
@@ -259,7 +281,8 @@ bool perf_case_run(struct perf_side *side, const struct perf_case *test)
 	struct crew *crew =
 		perf_must(calloc(1, sizeof(*crew) + test->options.threads * sizeof(*crew->workers)));
 	json_t *traffic = perf_mock_traffic(), *details;
-	bool passed;
+	pthread_t last_resort;
+	bool passed, guarded;
 
 	crew->side = side;
 	crew->options = test->options;
@@ -268,6 +291,7 @@ bool perf_case_run(struct perf_side *side, const struct perf_case *test)
 	side->quiet = test->options.quiet || side->options->quiet;
 	side->timeout_s = test->options.timeout_s;
 	perf_mock_tune(&crew->options);
+	guarded = !pthread_create(&last_resort, NULL, watch_watchdog, crew);
 	for (; crew->count < test->options.threads; crew->count++) {
 		int err = start_worker(crew, &crew->workers[crew->count], crew->count);
 
@@ -280,6 +304,10 @@ bool perf_case_run(struct perf_side *side, const struct perf_case *test)
 	}
 	watch(crew);
 	details = collect(crew, test, traffic);
+	if (guarded) {
+		pthread_cancel(last_resort);
+		pthread_join(last_resort, NULL);
+	}
 	passed = !perf_control_verdict(&side->control, NULL);
 	if (passed)
 		conclude(crew, details);
