@@ -203,9 +203,9 @@ static int investigate(struct hunt *hunt, uint64_t index)
 		say("%s", ibmock_reason());
 	shrink(&hunt->trials, finding, record);
 	free(record);
+	rerun(&hunt->trials, finding);
 	if (record_write(path, finding->rules))
 		return trouble("%s", ibmock_reason());
-	rerun(&hunt->trials, finding);
 	show_failure(hunt, path);
 	test->detail = describe_finding(hunt, path);
 	printf("seed %" PRIu64 " shrinks to %" PRIu64 " rule%s, in %s:\n%s", finding->seed,

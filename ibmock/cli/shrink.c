@@ -15,6 +15,8 @@
 /* What the stretched holds of one try may add up to, and the longest of them. */
 #define STRETCH_NS (200 * NS_PER_MS)
 #define LONGEST_STRETCH_NS (100 * NS_PER_MS)
+#define LAST_STRETCH_NS NS_PER_S
+#define MOST_LAST_STRETCHED 3 /* rules */
 
 /* One rule of a book. It also stands for the same rule at the following attempts, up to the last. */
 struct pick {
@@ -252,7 +254,7 @@ static bool count_rerun(UNUSED uint64_t index, const struct outcome *outcome, vo
 	return false;
 }
 
-void rerun(struct trials *trials, struct finding *finding)
+static void count_reruns(struct trials *trials, struct finding *finding)
 {
 	uint64_t asked = trials->options->reruns, deadline_ns = now_ns() + RERUN_NS;
 	struct series series = {
@@ -264,6 +266,37 @@ void rerun(struct trials *trials, struct finding *finding)
 	series.deadline_ns = deadline_ns;
 	trials_run(trials, &series);
 	progress_end();
+}
+
+static int add_lengthened(const struct ibmock_rule *rule, UNUSED uint64_t fired, void *draft)
+{
+	struct ibmock_rule longer = *rule;
+
+	if (is_exact_hold(rule))
+		rule_set(&longer, TIME, max_u64(rule_get(rule, TIME), LAST_STRETCH_NS));
+	return ibmock_draft_add(&longer, draft);
+}
+
+void rerun(struct trials *trials, struct finding *finding)
+{
+	struct finding other = { .seed = finding->seed, .outcome = finding->outcome };
+	struct ibmock_draft draft = { 0 };
+	bool lengthened;
+
+	count_reruns(trials, finding);
+	if (finding->reproduced == finding->reruns || finding->rules->rules > MOST_LAST_STRETCHED)
+		return;
+	/* On a busy machine a process can be off its core for longer than the holds last. */
+	lengthened = !ibmock_book_each(finding->rules, add_lengthened, &draft);
+	other.rules = allocated(ibmock_draft_bind(&draft));
+	if (lengthened && other.rules->digest != finding->rules->digest)
+		count_reruns(trials, &other);
+	if (other.reproduced * finding->reruns > finding->reproduced * other.reruns) {
+		free(finding->rules);
+		*finding = other;
+	} else {
+		free(other.rules);
+	}
 }
 
 static bool is_found(UNUSED uint64_t index, const struct outcome *outcome, void *finding)

@@ -17,7 +17,7 @@ struct finding {
  * out. If the record does not repeat the failure, it takes a subset of those rules instead.
  */
 void shrink(struct trials *trials, struct finding *finding, const struct ibmock_book *record);
-/* Counts how often the rules bring the outcome about. */
+/* Counts how often the rules bring the outcome about, and lengthens their holds if that helps. */
 void rerun(struct trials *trials, struct finding *finding);
 /* Traces tries, which replace the files, until one has that outcome. False if none has. */
 bool portray(struct trials *trials, struct finding *finding, const struct tracing *tracing);

@@ -11,11 +11,11 @@ seeds=50
 ulimit -c 0
 
 is_found() {
-	exits 1 ibmock hunt -j2 --out rules -- "$1"
+	exits 1 ibmock hunt -j2 --reruns 20 --out rules -- "$1"
 	says "\| $1: .*$2"
 	says 'reproduced 20 of 20'
 	(($(grep -vc '^#' rules) <= 3))
-	exits 1 ibmock replay rules --require-faults -- "$1"
+	await exits 1 ibmock replay rules --require-faults -- "$1"
 	exits 0 ibmock replay rules -- "$1" --fixed
 }
 

@@ -63,6 +63,15 @@ keeps_to_the_same_failure() {
 	[[ $(grep -c '^fail' all) == 6 ]]
 }
 
+lengthens_a_delay_that_is_too_short() {
+	# Stands for a program that a delay of 100 ms fails every other time, and one of 1 s always.
+	local racy='"$@"; echo >>runs; case ${IBMOCK_FAULTS-} in *=1s) exit 1 ;; *=100ms) exit $((($(wc -l <runs) + 1) % 2)) ;; esac'
+	exits 1 ibmock hunt --fault 'delay proc=client seq=0 time=100ms' --reruns 2 -- \
+		sh -c "$racy" - "$gallery/early_reply" --fixed
+	says 'seq=0 time=1s$'
+	says 'reproduced 2 of 2'
+}
+
 match_picks_the_failure() {
 	exits 0 ibmock hunt "${flaky[@]}" --seeds 20 --match 'another message' -- sh -c "$probe"
 	exits 1 ibmock hunt "${flaky[@]}" --seeds 20 --match '^Failed to open' --reruns 1 -- sh -c "$probe"
@@ -101,7 +110,7 @@ shards_cover_each_seed_once() {
 
 for name in needs_a_passing_start says_when_nothing_took_effect prints_a_line_that_works \
 	jobs_find_the_same_seed keeps_to_the_same_failure match_picks_the_failure hang_is_found_and_all_ends \
-	killed_hunt_ends_its_try; do
+	lengthens_a_delay_that_is_too_short killed_hunt_ends_its_try; do
 	check "${name//_/ }" "$name"
 done
 if parallel --version 2>/dev/null | grep -q GNU; then

@@ -63,6 +63,11 @@ static void rc_survives_a_short_flap(void)
 	expect_all_operations(pair.a, pair.b);
 	expect_event(pair.a, IBV_EVENT_PORT_ERR);
 	expect_event(pair.a, IBV_EVENT_PORT_ACTIVE);
+
+	assert_int_equal(ibmock_port_down("mock1"), 0);
+	post(pair.a, RDMA_WRITE, .length = 8);
+	assert_int_equal(ibmock_port_up("mock1"), 0);
+	expect_ok(pair.a, SQ);
 	require(counter("timeouts") >= 1);
 }
 
@@ -97,10 +102,11 @@ static void port_flaps_by_packets(void)
 {
 	struct pair pair = PAIR_CARRYING("port-down dev=mock0 every=4 for=1ms", "", .type = IBV_QPT_UD);
 
-	for (int i = 0; i < 3; i++) {
-		assert_int_equal(arriving(pair, 4), 4);
+	for (unsigned int i = 0, passed = 0; i < 3; i++) {
+		assert_int_equal(arriving(pair, 4 - passed), 4 - passed);
 		expect_no_event(pair.a);
-		arriving(pair, 1);
+		/* On a busy machine the port can be back before this one goes. */
+		passed = arriving(pair, 1);
 		expect_event(pair.a, IBV_EVENT_PORT_ERR);
 		expect_event(pair.a, IBV_EVENT_PORT_ACTIVE);
 	}
