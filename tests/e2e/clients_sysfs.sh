@@ -98,6 +98,15 @@ has_a_long_path() {
 	[[ $(reported board_id) == ibmock-ib ]]
 }
 
+# hwloc reads the tree in every MPI launcher, whether or not the job goes on to use RDMA.
+reading_is_not_using() {
+	exits 0 ibmock run -- cat "$class/mock0/ports/1/state"
+	says '^4: ACTIVE$'
+	exits 0 ibmock run --drop 1% -- ibv_devices
+	if ibmock run --drop 1% -- cat "$class/mock0/ports/1/state" >output 2>&1; then return 1; fi
+	says 'never used'
+}
+
 leaves_other_programs_alone() {
 	export IBMOCK_DIR=$PWD/fabrics IBMOCK_DROP_RATE=nonsense
 	exits 0 client bash -c 'umask 027; echo text >made; ls /sys/class /dev >/dev/null; ! test -e /dev/infinibands'
@@ -112,5 +121,6 @@ check "is mended, and not rebuilt" is_mended_and_not_rebuilt
 check "ordinary tools see it" ordinary_tools_see_it
 check "is read-only" is_read_only
 check "works under a long path" has_a_long_path
+check "reading it does not count as using the mock" reading_is_not_using
 check "leaves other programs alone" leaves_other_programs_alone
 finish
