@@ -165,6 +165,7 @@ HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
 	}
 	if (unlikely(load_relaxed(&cq->shared->armed) & IBMOCK_WATCHED))
 		atomic_fetch_and(&cq->shared->armed, ~IBMOCK_WATCHED);
+	store_relaxed(&cq->drained, taken < most);
 	if (unlikely(cq->failed) && !taken)
 		taken = -EOVERFLOW;
 	ibmock_unlock(&cq->lock);
@@ -191,11 +192,13 @@ int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 		/* "Empty" must not be a time slice old: programs act on it, as by closing a connection. */
 		idle();
 		arrivals = ibmock_inbox_ready(cq);
+		if (!load_relaxed(&cq->drained))
+			store_relaxed(&cq->drained, true);
 	}
 	return arrivals || load_relaxed(&cq->count) ? take_into(cq, most, wc, arrivals) : 0;
 }
 
-/* An adapter that is told at arming how far the program has polled can do this. */
+/* An adapter that is told at arming how far the program has polled does this, and UCX relies on it. */
 static void announce_waiting(struct ibmock_cq *cq)
 {
 	for (uint32_t i = 0; i < load_relaxed(&cq->count); i++) {
@@ -217,7 +220,7 @@ void ibmock_cq_arm(struct ibmock_cq *cq, bool solicited_only)
 	atomic_fetch_or(&cq->shared->armed, solicited_only ? IBMOCK_ARMED_SOLICITED : IBMOCK_ARMED);
 	fence(memory_order_seq_cst);
 	ibmock_cq_absorb(cq);
-	if (ibmock_config.eager_arming)
+	if (ibmock_config.eager_arming && load_relaxed(&cq->drained))
 		announce_waiting(cq);
 	ibmock_unlock(&cq->lock);
 }

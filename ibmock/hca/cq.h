@@ -40,6 +40,7 @@ struct ibmock_cq {
 	_Atomic uint32_t next_sequence;
 	_Atomic uint32_t count;
 	_Atomic uint32_t *_Atomic gap;
+	atomic_bool drained; /* the last poll took less than it asked for */
 	atomic_bool unusual; /* it has failed, or has a retired inbox to watch */
 
 	struct ibmock_lock lock;

@@ -61,7 +61,7 @@ ucp() {
 
 # UCX does not poll again after arming, so with strict arming it can sleep through a message.
 sleeps() {
-	export UCX_TLS=rc_v IBMOCK_ARMING=eager
+	export UCX_TLS=rc_v
 	batch "$1" -E sleep <<<"-t tag_lat"
 }
 

@@ -58,13 +58,14 @@ static void arming_gives_one_event(void)
 
 static const char *const armings[] = { "strict", "eager" };
 
-static void a_waiting_completion_counts_only_if_eager(void)
+static void a_completion_just_missed_counts_only_if_eager(void)
 {
 	const char *arming = *(const char *const *)this_case.row;
 	struct pair p;
 
 	setenv("IBMOCK_ARMING", arming, 1);
 	p = PAIR(.channel = true);
+	expect_no_wc(p.a, RQ);
 	arrive(p, 0);
 	arm(p.a->recv_cq, true);
 	assert_false(readable(p.a->channel->fd, QUIET_MS));
@@ -73,6 +74,17 @@ static void a_waiting_completion_counts_only_if_eager(void)
 		expect_cq_event(p.a, p.a->recv_cq);
 	assert_false(readable(p.a->channel->fd, QUIET_MS));
 	expect_ok(p.a, RQ);
+}
+
+static void a_completion_left_unpolled_raises_no_event(void)
+{
+	struct pair p = PAIR(.channel = true);
+
+	arrive(p, 0);
+	arrive(p, 0);
+	expect_ok(p.a, RQ);
+	arm(p.a->recv_cq, false);
+	assert_false(readable(p.a->channel->fd, QUIET_MS));
 }
 
 static void solicited_only_waits_for_the_flag(void)
@@ -394,7 +406,8 @@ static void resizing_keeps_completions_and_their_data(void)
 
 static const struct test_case cases[] = {
 	CASE(arming_gives_one_event, .on = RC | UC | UD, BOTH),
-	CASE(a_waiting_completion_counts_only_if_eager, BOTH, ROWS(armings)),
+	CASE(a_completion_just_missed_counts_only_if_eager, BOTH, ROWS(armings)),
+	CASE(a_completion_left_unpolled_raises_no_event, BOTH),
 	CASE(solicited_only_waits_for_the_flag, .on = RC | UC | UD, BOTH),
 	CASE(an_error_counts_as_solicited, BOTH),
 	CASE(the_wider_request_wins),
