@@ -44,7 +44,7 @@ static void migration_takes_events_along(void)
 	struct rdma_event_channel *old = id->channel;
 
 	resolve(id);
-	require(!rdma_migrate_id(id, must(rdma_create_event_channel())));
+	require(!rdma_migrate_id(id, cm_channel()));
 	require(!readable(old->fd, 0));
 	rdma_destroy_event_channel(old);
 	expect_cm(id, ADDR_RESOLVED, 0);
@@ -53,6 +53,13 @@ static void migration_takes_events_along(void)
 static void on_signal(int signal)
 {
 	(void)signal;
+}
+
+/* librdmacm leaks its event when the waiting thread is cancelled. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:rdma_get_cm_event";
 }
 
 static void *wait_for_event(void *channel)
@@ -186,7 +193,7 @@ static void ports_conflict_as_in_linux(void)
 
 static void bind_each(int fd, void *result)
 {
-	struct rdma_event_channel *channel = must(rdma_create_event_channel());
+	struct rdma_event_channel *channel = cm_channel();
 	bool *won = result;
 	struct rdma_cm_id *id;
 
@@ -212,7 +219,7 @@ static void exactly_one_wins_each_port(void)
 
 static void a_full_table_is_refused(void)
 {
-	struct rdma_event_channel *channel = must(rdma_create_event_channel());
+	struct rdma_event_channel *channel = cm_channel();
 	struct rdma_cm_id *id, *last = NULL;
 	int count = 0;
 

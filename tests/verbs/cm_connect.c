@@ -349,7 +349,7 @@ static void multicast_reaches_members_only(void)
 /* More than a mailbox holds, and more than the backlog. */
 static void dial_many(int fd, void *count)
 {
-	struct rdma_event_channel *channel = must(rdma_create_event_channel());
+	struct rdma_event_channel *channel = cm_channel();
 	struct rdma_cm_id *id = NULL;
 
 	meet(fd);

@@ -294,7 +294,7 @@ static void every_connection_of_a_killed_client_ends(void)
 
 static void bind_for_ever(int fd, void *arg)
 {
-	struct rdma_event_channel *channel = must(rdma_create_event_channel());
+	struct rdma_event_channel *channel = cm_channel();
 	struct rdma_cm_id *id;
 
 	(void)arg;
@@ -308,7 +308,7 @@ static void bind_for_ever(int fd, void *arg)
 static void a_stopped_process_holds_nobody_up(void)
 {
 	struct child child = child_start(bind_for_ever, NULL);
-	struct rdma_event_channel *channel = must(rdma_create_event_channel());
+	struct rdma_event_channel *channel = cm_channel();
 	struct rdma_cm_id *id;
 
 	meet(child.fd);

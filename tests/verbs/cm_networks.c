@@ -130,7 +130,9 @@ static void routes_choose_the_device(void)
 	struct child far = two_hosts(TWO_LANES);
 	int count;
 
-	assert_string_equal(ibv_get_device_name(*must(ibv_get_device_list(&count))), "mock2");
+	assert_string_equal(
+		ibv_get_device_name(*(struct ibv_device **)lasting(must(ibv_get_device_list(&count)))),
+		"mock2");
 	assert_int_equal(count, 2);
 	/* The port is free here, whoever has it there. */
 	cm_listen(RDMA_PS_TCP, "::");

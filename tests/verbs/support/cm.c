@@ -65,11 +65,16 @@ struct heard expect_cm_at(const char *file, int line, struct rdma_cm_id *id, enu
 	return heard;
 }
 
+struct rdma_event_channel *cm_channel(void)
+{
+	return lasting(must(rdma_create_event_channel()));
+}
+
 struct rdma_cm_id *cm_id(enum rdma_port_space space)
 {
 	struct rdma_cm_id *id;
 
-	require(!rdma_create_id(must(rdma_create_event_channel()), &id, NULL, space));
+	require(!rdma_create_id(cm_channel(), &id, NULL, space));
 	return id;
 }
 
@@ -122,7 +127,7 @@ struct rdma_cm_id *cm_answer(struct rdma_cm_id *listener)
 {
 	struct rdma_cm_id *id = expect_cm(listener, CONNECT_REQUEST, 0).event.id;
 
-	require(!rdma_migrate_id(id, must(rdma_create_event_channel())));
+	require(!rdma_migrate_id(id, cm_channel()));
 	cm_equip(id);
 	require(!rdma_accept(id, NULL));
 	return id;

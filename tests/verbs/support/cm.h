@@ -41,6 +41,7 @@ struct heard expect_cm_at(const char *file, int line, struct rdma_cm_id *id, enu
 #define expect_cm(id, type, status) expect_cm_at(AT, id, RDMA_CM_EVENT_##type, status)
 #define expect_no_cm(id) require(!readable((id)->channel->fd, QUIET_MS))
 
+struct rdma_event_channel *cm_channel(void);
 /* Each of these ids has a channel of its own. */
 struct rdma_cm_id *cm_id(enum rdma_port_space space);
 struct rdma_cm_id *cm_listen(enum rdma_port_space space, const char *ip);
