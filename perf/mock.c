@@ -23,6 +23,16 @@ static bool always(const struct perf_options *options)
 	return true;
 }
 
+static bool meets_faults(const struct perf_options *options)
+{
+	json_t *faults = perf_mock_faults();
+	bool any = json_array_size(json_object_get(faults, "rules"));
+
+	(void)options;
+	json_decref(faults);
+	return any;
+}
+
 static bool survives_lanes(const struct perf_options *options)
 {
 	return options->recovery != PERF_RECOVER_NONE;
@@ -35,7 +45,9 @@ static bool sleeps(const struct perf_options *options)
 
 /*
  * UCX's UD timers suit a large cluster: a lost datagram costs 10 ms or more, where a round trip on
- * the mock takes a microsecond. The peer timeout is cut only where a dead peer is survivable.
+ * the mock takes a microsecond. A loss costs about ten ticks, but the shortest tick also makes UCX resend
+ * to a peer that is merely busy, so it is kept for runs with faults. The peer timeout is cut only where a
+ * dead peer is survivable. Of two rows for one variable, the first that applies counts.
  */
 static struct setting {
 	const char *name, *alias, *value;
@@ -43,7 +55,8 @@ static struct setting {
 	bool ours;
 } settings[] = {
 	{ "UCX_TLS", "UCX_TLS", "ib", always, false },
-	{ "UCX_UD_TIMER_TICK", "UCX_UD_VERBS_TIMER_TICK", "50us", always, false },
+	{ "UCX_UD_TIMER_TICK", "UCX_UD_VERBS_TIMER_TICK", "10us", meets_faults, false },
+	{ "UCX_UD_TIMER_TICK", "UCX_UD_VERBS_TIMER_TICK", "200us", always, false },
 	{ "UCX_UD_ASYNC_TIMER_TICK", "UCX_UD_VERBS_ASYNC_TIMER_TICK", "1ms", sleeps, false },
 	{ "UCX_UD_TIMEOUT", "UCX_UD_VERBS_TIMEOUT", "2s", survives_lanes, false },
 };
@@ -104,14 +117,12 @@ void perf_mock_tune(const struct perf_options *options)
 {
 	if (options->no_mock)
 		return;
-	for (struct setting *setting = settings; setting < settings + PERF_COUNT(settings); setting++) {
-		bool wanted = setting->applies(options);
-
-		if (setting->ours && !wanted)
+	for (struct setting *setting = settings; setting < settings + PERF_COUNT(settings); setting++)
+		if (setting->ours)
 			setting->ours = unsetenv(setting->name);
-		else if (wanted && !getenv(setting->name) && !getenv(setting->alias))
+	for (struct setting *setting = settings; setting < settings + PERF_COUNT(settings); setting++)
+		if (setting->applies(options) && !getenv(setting->name) && !getenv(setting->alias))
 			setting->ours = !setenv(setting->name, setting->value, 1);
-	}
 }
 
 static json_int_t counter(const char *device, const char *name)
