@@ -38,7 +38,6 @@ bool ibmock_member_alive(uint32_t id);
 void ibmock_member_wake(uint32_t id);
 /* Clears away what dead members left, and returns how many there were. */
 unsigned int ibmock_members_reclaim(void);
-unsigned int ibmock_members_count(void);
 /* Takes a slot for the calling thread, which must live as long as the process. */
 int ibmock_member_claim(uint32_t *id);
 /* Makes the member visible to others, or removes it at exit. */

@@ -39,15 +39,6 @@ void ibmock_fabric_changed(void)
 			ibmock_member_wake(slot);
 }
 
-unsigned int ibmock_members_count(void)
-{
-	unsigned int count = 0;
-
-	for (uint32_t slot = 0; slot < atomic_load(&ibmock_fabric->member_top); slot++)
-		count += ibmock_member_alive(load_relaxed(&ibmock_fabric->members[slot].id));
-	return count;
-}
-
 /* Keeps the counts of the slot's last member, and frees its QP numbers and its file. */
 static void clear(struct ibmock_member *member)
 {
