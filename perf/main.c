@@ -112,7 +112,7 @@ static enum perf_status judge(struct perf_side *side, const json_t *summary, str
 
 		perf_why_set(
 			why,
-			"%s; corrupt may have hit one of UCX's own headers, which bit=4000 size=1K- avoids",
+			"%s; corrupt may have hit one of UCX's own headers, which size=1K- bit=4000 with -s 2000 avoids",
 			cause.text);
 	}
 	if (status)
