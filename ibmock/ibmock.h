@@ -37,8 +37,8 @@ int ibmock_fault_clear(void);
 
 struct ibmock_fault_info {
 	const char *rule; /* canonical text, valid during the callback */
-	uint64_t id;      /* of a fabric rule; 0 for one from this process's environment */
-	uint64_t fired;   /* how often it took effect */
+	uint64_t id;	  /* of a fabric rule; 0 for one from this process's environment */
+	uint64_t fired;	  /* how often it took effect */
 };
 
 /*

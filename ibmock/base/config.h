@@ -10,8 +10,17 @@
 #define IBMOCK_MAX_DEVICES 16
 #define IBMOCK_NAME_SIZE 64
 
-enum ibmock_kind { IBMOCK_IB, IBMOCK_ROCE, IBMOCK_EFA };
-enum ibmock_level { IBMOCK_LOG_OFF, IBMOCK_LOG_WARN, IBMOCK_LOG_INFO, IBMOCK_LOG_DEBUG };
+enum ibmock_kind {
+	IBMOCK_IB,
+	IBMOCK_ROCE,
+	IBMOCK_EFA
+};
+enum ibmock_level {
+	IBMOCK_LOG_OFF,
+	IBMOCK_LOG_WARN,
+	IBMOCK_LOG_INFO,
+	IBMOCK_LOG_DEBUG
+};
 
 struct ibmock_device_spec {
 	uint32_t kind;
@@ -52,6 +61,7 @@ const char *ibmock_kind_name(enum ibmock_kind kind);
 
 #define IBMOCK_DEVICE_LIST_SIZE (IBMOCK_MAX_DEVICES * (IF_NAMESIZE + 6))
 /* Writes the list as IBMOCK_DEVICES spells it, and returns text. */
-const char *ibmock_device_list_text(const struct ibmock_device_list *list, char text[IBMOCK_DEVICE_LIST_SIZE]);
+const char *ibmock_device_list_text(const struct ibmock_device_list *list,
+				    char text[IBMOCK_DEVICE_LIST_SIZE]);
 
 #endif

@@ -16,9 +16,9 @@ struct list {
 
 /* Declares item. The body may remove it from the list, and leaves early by return or goto, not break. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define list_for_each(item, head, type, member)                                             \
-	for (struct list *item##_at = (head)->next, *item##_next = item##_at->next;         \
-	     item##_at != (head); item##_at = item##_next, item##_next = item##_at->next)   \
+#define list_for_each(item, head, type, member)                                                          \
+	for (struct list *item##_at = (head)->next, *item##_next = item##_at->next; item##_at != (head); \
+	     item##_at = item##_next, item##_next = item##_at->next)                                     \
 		for (type *item = container_of(item##_at, type, member); item; item = NULL)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -79,7 +79,7 @@ static size_t move_within(struct iovec local, const struct iovec *remote, unsign
 static ssize_t move(struct ibmock_peer *peer, struct ibmock_visit *visit, const struct iovec *remote,
 		    unsigned int count, bool to_peer)
 {
-	if (load_relaxed(&peer->way) == IBMOCK_WAY_KERNEL)
+	if (peer->self || load_relaxed(&peer->way) == IBMOCK_WAY_KERNEL)
 		return syscall(to_peer ? SYS_process_vm_writev : SYS_process_vm_readv, peer->home->pid,
 			       &visit->local, 1, remote, count, 0);
 	/* The program may have closed the descriptor, and opened a file of its own under that number. */
@@ -123,7 +123,7 @@ static int copy_step(struct ibmock_peer *peer, struct ibmock_visit *visit, struc
 	size_t left = copy->end - copy->done;
 	struct iovec local = piece_at(copy->local, copy->done, min_u64(left, CHUNK)),
 		     remote[IBMOCK_MAX_SGE + 1];
-	bool bounces = !peer->self && local.iov_len < min_u64(left, BOUNCE / 2);
+	bool bounces = !copy->direct && local.iov_len < min_u64(left, BOUNCE / 2);
 	bool in_one = !peer->self && load_relaxed(&peer->way) == IBMOCK_WAY_FILE;
 	char bounce[BOUNCE];
 	unsigned int count;
@@ -134,9 +134,11 @@ static int copy_step(struct ibmock_peer *peer, struct ibmock_visit *visit, struc
 	count = cut_remote(copy, &local.iov_len, remote, in_one ? 1 : ARRAY_SIZE(remote));
 	if (bounces && copy->to_peer)
 		ibmock_iov_gather(bounce, copy->local, copy->done, local.iov_len);
-	if (copy_begin(visit, local, copy->key))
-		moved = peer->self ? (ssize_t)move_within(local, remote, count, copy->to_peer)
-				   : move(peer, visit, remote, count, copy->to_peer);
+	if (copy_begin(visit, local, copy->key)) {
+		moved = copy->direct ? 0 : move(peer, visit, remote, count, copy->to_peer);
+		if (copy->direct || (peer->self && moved < 0 && errno != EFAULT))
+			moved = (ssize_t)move_within(local, remote, count, copy->to_peer);
+	}
 	copy_end(visit);
 	if (unlikely(moved <= 0))
 		return explain_failure(peer, visit, moved);

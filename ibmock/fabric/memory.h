@@ -9,6 +9,7 @@
 
 struct ibmock_copy {
 	bool to_peer;
+	bool direct;  /* within this process, and no other thread can be unmapping the memory */
 	uint32_t key; /* that allows it; 0 for several */
 	const struct iovec *local, *remote;
 	unsigned int local_count, remote_count;

@@ -30,13 +30,14 @@ static inline bool ibmock_visit_try(struct ibmock_visit *visit, uint32_t qpn)
 	return true;
 }
 
-/* NULL if the host has no room for one more. Load what leads to a block only after this, with atomic_load(). */
+/* NULL if the host has no room for one more. Load what leads to a block only after this, with atomic_load().
+ */
 static inline struct ibmock_visit *ibmock_visit_begin(struct ibmock_home *host, uint32_t qpn)
 {
 	struct ibmock_visit *visit = &host->visits[ibmock_visitor.slot];
 
-	return likely(ibmock_visitor.tid && ibmock_visit_try(visit, qpn)) ? visit :
-									      ibmock_visit_search(host, qpn);
+	return likely(ibmock_visitor.tid && ibmock_visit_try(visit, qpn)) ? visit
+									  : ibmock_visit_search(host, qpn);
 }
 
 static inline void ibmock_visit_end(struct ibmock_visit *visit)

@@ -69,7 +69,7 @@ static enum ibmock_wait no_receive(struct ibmock_guest *guest, struct ibmock_sha
 	uint32_t posted, completed;
 
 	guest->delivery->rnr_timer = load_relaxed(&target->min_rnr_timer);
-	if (guest->peer->self || (guest->qp->transport != IBMOCK_UD && guest->qp->transport != IBMOCK_UC))
+	if (guest->here || (guest->qp->transport != IBMOCK_UD && guest->qp->transport != IBMOCK_UC))
 		return IBMOCK_WAIT_RNR;
 	posted = load_relaxed(&rq->posted);
 	completed = load_relaxed(&rq->completed);
@@ -94,10 +94,10 @@ static void fill_slot(const struct ibmock_claim *claim, const struct message *me
 		claim->slot->hold = *message->hold;
 }
 
-/* In its own process a sender completes the receive itself. */
+/* The thread that polls the CQ completes the receive itself. */
 static bool complete_here(const struct ibmock_guest *guest, const struct message *message, bool bound)
 {
-	struct ibmock_qp *owner = load_relaxed(&ibmock_qps[guest->target->endpoint.qpn]);
+	struct ibmock_qp *owner = guest->local;
 	bool completed = true;
 
 	ibmock_lock(&owner->recv_cq->lock);
@@ -120,11 +120,11 @@ static enum ibmock_wait arrive_unbound(struct ibmock_guest *guest, struct ibmock
 	bool credited;
 
 	message->arrival.error = guest->work->progress->damage.refusal;
-	if ((range || !guest->peer->self) && !ibmock_rq_credit(rq, false))
+	if ((range || !guest->here) && !ibmock_rq_credit(rq, false))
 		return no_receive(guest, rq);
 	if (range && (wait = ibmock_guest_copy(guest, range, 1, guest->work->rkey)))
 		return wait;
-	if (guest->peer->self) {
+	if (guest->here) {
 		credited = complete_here(guest, message, false);
 	} else {
 		if (!ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), message->arrival.size, &claim))
@@ -144,7 +144,7 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 			     struct message *message, const struct iovec *range)
 {
 	struct ibmock_arrival *arrival = &message->arrival;
-	bool self = guest->peer->self, claimed = false;
+	bool here = guest->here, claimed = false;
 	enum ibmock_error error = ibmock_inject_refusal(guest->work);
 	struct ibmock_key *window = NULL;
 	struct iovec to[IBMOCK_MAX_SGE];
@@ -161,7 +161,7 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 		error = IBMOCK_ERR_RECV_ACCESS;
 	if (unlikely(error || *guest->delivery->placed))
 		arrival->size = 0;
-	if (arrival->size && !self) {
+	if (arrival->size && !here) {
 		claimed = ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), arrival->size, &claim);
 		for (int i = 0; i < count; i++)
 			ibmock_unlanded_add(ibmock_guest_cq(guest), to[i].iov_base, to[i].iov_len);
@@ -175,7 +175,7 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 		if (wait)
 			return wait;
 	}
-	if (!self && !claimed && !ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), 0, &claim))
+	if (!here && !claimed && !ibmock_inbox_claim(guest->host, ibmock_guest_cq(guest), 0, &claim))
 		return IBMOCK_WAIT_BUSY;
 
 	arrival->error = error;
@@ -186,7 +186,7 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 	/* Only this QP's peer can use the window, so no other copy is in progress. */
 	if (unlikely(window))
 		atomic_store(&window->key, 0);
-	if (self) {
+	if (here) {
 		complete_here(guest, message, true);
 	} else {
 		fill_slot(&claim, message);
@@ -287,7 +287,7 @@ enum ibmock_wait ibmock_guest_arrive(struct ibmock_guest *guest, const struct io
 	describe(guest, &message, range);
 	if (!load_relaxed(&rq->cells))
 		wait = arrive_unbound(guest, rq, &message, range);
-	else if (guest->qp->transport == IBMOCK_UD && !guest->peer->self)
+	else if (guest->qp->transport == IBMOCK_UD && !guest->here)
 		wait = arrive_shared(guest, rq, &message);
 	else
 		wait = arrive_bound(guest, rq, &message, range);

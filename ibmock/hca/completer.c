@@ -187,6 +187,8 @@ int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 
 	if (ibmock_inherited(&cq->owned))
 		return -ibmock_refuse_inherited("ibv_poll_cq");
+	if (unlikely(load_relaxed(&cq->poller) != &ibmock_thread))
+		store_relaxed(&cq->poller, &ibmock_thread);
 	arrivals = ibmock_inbox_ready(cq);
 	if (!arrivals && !load_relaxed(&cq->count)) {
 		/* "Empty" must not be a time slice old: programs act on it, as by closing a connection. */

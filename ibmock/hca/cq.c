@@ -119,6 +119,7 @@ int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
 				   .cqe = (int)attr->cqe,
 				   .mutex = PTHREAD_MUTEX_INITIALIZER,
 				   .cond = PTHREAD_COND_INITIALIZER };
+	cq->poller = &ibmock_thread;
 	cq->capacity = attr->cqe;
 	/* One more, where an entry is filled in before it is known to fit. */
 	cq->ring = malloc((cq->capacity + 1) * sizeof(*cq->ring));

@@ -40,8 +40,9 @@ struct ibmock_cq {
 	_Atomic uint32_t next_sequence;
 	_Atomic uint32_t count;
 	_Atomic uint32_t *_Atomic gap;
-	atomic_bool drained; /* the last poll took less than it asked for */
-	atomic_bool unusual; /* it has failed, or has a retired inbox to watch */
+	void *_Atomic poller; /* the thread that last polled it, or made it */
+	atomic_bool drained;  /* the last poll took less than it asked for */
+	atomic_bool unusual;  /* it has failed, or has a retired inbox to watch */
 
 	struct ibmock_lock lock;
 	struct ibmock_cqe *ring;

@@ -46,7 +46,8 @@ void ibmock_express_note(const struct ibmock_guest *guest, const struct ibmock_a
 		.host = guest->host,
 		.rq = rq,
 		.cq = ibmock_guest_cq(guest),
-		.owner = guest->peer->self ? load_relaxed(&ibmock_qps[target->endpoint.qpn]) : NULL,
+		.local = guest->local,
+		.owner = guest->here ? guest->local : NULL,
 		.grh_for = UINT32_MAX,
 	};
 	if (qp->lull.plan)
@@ -238,6 +239,7 @@ HOT bool connected(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const str
 	if (!owner)
 		return fill_receive(qp, wr, payload, packets, false);
 	ibmock_lock(&owner->recv_cq->lock);
+	ibmock_cq_absorb(owner->recv_cq);
 	sent = fill_receive(qp, wr, payload, packets, true);
 	ibmock_unlock(&owner->recv_cq->lock);
 	return sent;
@@ -264,6 +266,7 @@ HOT bool send_pieces(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const t
 	sent = atomic_load(&ibmock_fabric->qpns[route->qpn]) == route->entry &&
 	       atomic_load(&route->target->state) == note->state &&
 	       load_relaxed(&route->target->version) == note->version &&
+	       ibmock_is_here(note->local) == !!note->owner &&
 	       (bound ? connected(qp, wr, &payload, packets) : datagram(qp, wr, ud->ah, &payload));
 	ibmock_visit_end(visit);
 	if (unlikely(!sent))

@@ -121,7 +121,8 @@ struct ibmock_express {
 	struct ibmock_home *host;
 	struct ibmock_shared_rq *rq;
 	struct ibmock_shared_cq *cq;
-	struct ibmock_qp *owner; /* of the target, if that is this process */
+	struct ibmock_qp *local; /* the target, if it is this process's */
+	struct ibmock_qp *owner; /* the same, if the sender completes its receives */
 	uint32_t grh_for;	 /* the length of payload */
 	char grh[IBMOCK_GRH_SIZE];
 };

@@ -38,6 +38,7 @@ static enum ibmock_wait copy(struct ibmock_guest *guest, struct ibmock_copy *wha
 	if (what->done < what->end &&
 	    ibmock_guest_overlaps(guest, what->remote, what->remote_count, what->key))
 		return IBMOCK_WAIT_BUSY;
+	what->direct = guest->here;
 	switch (ibmock_memory_copy(guest->peer, guest->visit, what)) {
 	case 0:
 		return IBMOCK_WAIT_NONE;
@@ -218,6 +219,8 @@ static enum ibmock_wait visit_target(struct ibmock_guest *guest)
 		return IBMOCK_WAIT_MISMATCH;
 	if (unlikely(!same_partition(load_relaxed(&target->pkey), load_relaxed(&qp->shared->pkey))))
 		return violation(&ibmock_fabric->devices[qp->route.device].pkey_violations);
+	guest->local = guest->peer->self ? load_acquire(&ibmock_qps[qp->route.qpn]) : NULL;
+	guest->here = ibmock_is_here(guest->local);
 	if (ibmock_connected(qp->transport))
 		return execute_connected(guest);
 	if (unlikely(qkey != load_relaxed(&target->qkey)))

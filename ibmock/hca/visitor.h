@@ -16,9 +16,20 @@ struct ibmock_guest {
 	struct ibmock_home *host;
 	struct ibmock_shared_qp *target;
 	struct ibmock_visit *visit;
+	struct ibmock_qp *local;	   /* the target, if it is this process's */
+	bool here;			   /* and ibmock_is_here() */
 	struct ibmock_shared_cq *obstacle; /* whose arrivals it waits for */
 	uint32_t tag, version, state;	   /* of the target, when it was checked */
 };
+
+/*
+ * Whether this thread may write the QP's memory itself. Its poller can unmap registered buffers at any
+ * time, as UCX does before it destroys a QP, so other threads go the way of other processes.
+ */
+HOT bool ibmock_is_here(const struct ibmock_qp *local)
+{
+	return local && load_relaxed(&local->recv_cq->poller) == &ibmock_thread;
+}
 
 static inline struct ibmock_shared_cq *ibmock_guest_cq(const struct ibmock_guest *guest)
 {

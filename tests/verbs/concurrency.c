@@ -187,12 +187,9 @@ static void signals_stay_with_the_program(void)
 }
 
 static const struct test_case cases[] = {
-	CASE(threads_share_a_queue_pair),
-	CASE(threads_share_an_srq_and_a_cq, BOTH),
-	CASE(atomics_are_atomic),
-	CASE(threads_join_make_and_destroy_at_once, .on = RC | UD),
-	CASE(resize_under_traffic, BOTH),
-	CASE(signals_stay_with_the_program),
+	CASE(threads_share_a_queue_pair), CASE(threads_share_an_srq_and_a_cq, BOTH),
+	CASE(atomics_are_atomic),	  CASE(threads_join_make_and_destroy_at_once, .on = RC | UD),
+	CASE(resize_under_traffic, BOTH), CASE(signals_stay_with_the_program),
 };
 
 RUN_CASES(cases)

@@ -4,6 +4,7 @@
  * and later requests from its peers must not be able to tell. To its owner the buffer of a receive is
  * undefined until then, as ibv_post_recv(3) says.
  */
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 
@@ -128,6 +129,29 @@ static void deregistration_does_not_touch_memory_that_is_gone(void)
 	assert_int_equal(expect_ok(p.b, RQ).byte_len, size());
 }
 
+static void *send_and_write(void *ep)
+{
+	post(ep, SEND, .length = size());
+	expect_ok(ep, SQ);
+	post(ep, RDMA_WRITE, .length = size());
+	expect_ok(ep, SQ);
+	return NULL;
+}
+
+/* Hardware writes to the pages that it has pinned. */
+static void another_thread_may_send_to_memory_that_is_gone(void)
+{
+	struct pair p = PAIR();
+	pthread_t thread;
+
+	post_recv(p.b, .length = size());
+	require(!mprotect(p.b->buf, p.b->opts.size, PROT_NONE));
+	require(!pthread_create(&thread, NULL, send_and_write, p.a) && !pthread_join(thread, NULL));
+	ep_deregister(p.b);
+	assert_int_equal(expect_ok(p.b, RQ).byte_len, size());
+	require(!mprotect(p.b->buf, p.b->opts.size, PROT_READ | PROT_WRITE));
+}
+
 static void nothing_lands_after_deregistration(void)
 {
 	struct pair p = with_unpolled_message();
@@ -216,6 +240,7 @@ static const struct test_case cases[] = {
 	CASE(a_later_read_on_another_connection_sees_it, BOTH, ROWS(sizes)),
 	CASE(it_lands_once, BOTH, ROWS(sizes)),
 	CASE(deregistration_does_not_touch_memory_that_is_gone, BOTH, ROWS(sizes)),
+	CASE(another_thread_may_send_to_memory_that_is_gone, ROWS(sizes)),
 	CASE(nothing_lands_after_deregistration, BOTH, ROWS(sizes)),
 	CASE(it_survives_deregistration, BOTH, ROWS(sizes)),
 	CASE(it_survives_the_error_state_and_the_sender, BOTH, ROWS(sizes)),
