@@ -81,12 +81,14 @@ NOINLINE static enum ibmock_error land_in_pieces(struct ibmock_qp *qp, uint32_t 
 		return fail_receive(qp, error);
 	if (unlikely(ibmock_misuse_on) && !ibmock_misuse_may_land(qp, recv->wr_id, to, entries))
 		return IBMOCK_OK;
+	/* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): the payload's entries add up to size */
 	for (; at < length; at += payload++->iov_len) {
 		if (unlikely(qp->recv_cq->careful))
 			scatter_carefully(to, at, payload->iov_base, payload->iov_len);
 		else
 			ibmock_iov_scatter(to, at, payload->iov_base, payload->iov_len);
 	}
+	/* NOLINTEND(clang-analyzer-core.CallAndMessage) */
 	return IBMOCK_OK;
 }
 

@@ -18,18 +18,19 @@ void ibmock_request_fail(struct ibmock_work *work, enum ibmock_error error)
 HOT bool pass(struct try *try, enum ibmock_flow flow, uint32_t total, uint32_t *done, uint32_t *attempt)
 {
 	struct ibmock_run run = { flow, *done, total - *done, *attempt };
+	const struct ibmock_plan *plan = try->qp->route.plan;
 	struct ibmock_fate fate;
 
 	if (unlikely(!run.count))
 		return true;
-	if (unlikely(try->qp->route.plan)) {
+	if (unlikely(plan)) {
 		fate = (struct ibmock_fate){ 0 };
 		run.count = ibmock_inject_packets(try->qp, try->work, &run, &fate);
 	}
 	if (likely(run.count))
 		try_account(try, run, IBMOCK_ARRIVED);
 	*done += run.count;
-	if (likely(*done == total))
+	if (likely(!plan || *done == total))
 		return true;
 
 	*attempt = run.count ? 0 : *attempt;

@@ -240,7 +240,7 @@ uint32_t ibmock_rq_taker(const struct ibmock_rq *rq, const struct ibmock_recv *r
 int ibmock_rq_peek(struct ibmock_home *host, struct ibmock_shared_rq *rq, struct ibmock_offer *found)
 {
 	struct ibmock_cells *cells = ibmock_at(host, atomic_load(&rq->cells));
-	uint32_t position = load_relaxed(&cells->head), header[2];
+	uint32_t position = load_relaxed(&cells->head), header[2] = { 0 };
 	struct ibmock_cell *cell;
 
 	for (;;) {

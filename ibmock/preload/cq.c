@@ -85,7 +85,7 @@ struct ibv_cq_ex *ibmock_entry_create_cq(struct ibv_context *context, struct ibv
 	struct ibmock_cq *cq = NULL;
 	int err = ibmock_enter("ibv_create_cq", context);
 
-	if (ibmock_exit(err ? err : ibmock_cq_create(context, attr, &cq)))
+	if (!ibmock_exit_with(err ? err : ibmock_cq_create(context, attr, &cq), cq))
 		return NULL;
 	cq->ex.start_poll = start_poll;
 	cq->ex.next_poll = next_poll;

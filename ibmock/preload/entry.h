@@ -18,7 +18,12 @@ int ibmock_enter(const char *call, struct ibv_context *context);
 int ibmock_exit(int err);
 
 /* For the calls that return a pointer: the same, with NULL for an error. */
-#define ibmock_exit_with(err, object) (ibmock_exit(err) ? NULL : (object))
+#define ibmock_exit_with(err, object)      \
+	({                                 \
+		int failed_ = (err);       \
+		ibmock_exit(failed_);      \
+		failed_ ? NULL : (object); \
+	})
 
 /* The same as ibmock_enter(), for a call on an object, which a forked child cannot use. */
 int ibmock_enter_object(const char *call, struct ibv_context *context, const struct ibmock_owned *owned);
