@@ -126,6 +126,13 @@ void perf_payload_explain(const struct perf_key *key, const uint8_t *data, size_
 	struct perf_why kind;
 
 	perf_payload_fill(key, at, damage.expected, damage.sample);
+	if (data[at] == damage.expected[0]) {
+		perf_why_set(
+			why,
+			"offset %zu of %zu: wrong when checked, right a moment later; likely written late",
+			at, length);
+		return;
+	}
 	to_hex(damage.expected, damage.sample, expected);
 	to_hex(data + at, damage.sample, actual);
 	for (size_t i = 0; !guesses[i](&damage, &kind);)

@@ -285,6 +285,19 @@ static void atomics_that_are_lost_repeated_or_damaged(void **state)
 			check_model(&(struct perf_model){ .op = op, .seed = 3, .words = 5, .size = size });
 }
 
+static void data_that_lands_after_the_check(void **state)
+{
+	const struct perf_key late = { .seed = 1, .seq = 5 };
+	struct perf_why reason;
+	uint8_t bytes[64];
+
+	(void)state;
+	perf_payload_fill(&late, 0, bytes, sizeof(bytes));
+	perf_payload_explain(&late, bytes, sizeof(bytes), 16, &reason);
+	assert_string_equal(reason.text,
+			    "offset 16 of 64: wrong when checked, right a moment later; likely written late");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -302,6 +315,7 @@ int main(void)
 		cmocka_unit_test(cut_off_message_may_be_partial_but_not_wrong),
 		cmocka_unit_test(ledger_takes_any_order_but_each_once),
 		cmocka_unit_test(atomics_that_are_lost_repeated_or_damaged),
+		cmocka_unit_test(data_that_lands_after_the_check),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
