@@ -41,6 +41,9 @@ include tests/bench.mk
 SANITIZED_TESTS = $(filter tests/unit/% tests/verbs/% $(TRACE_OWN) %/command.sh %/hunt.sh,$(TESTS))
 THREADED_TESTS = $(filter tests/verbs/%,$(TESTS))
 
+print-list:
+	@echo $($(LIST))
+
 print-lint-flags:
 	@echo -I. $(DEFS) $(AM_CPPFLAGS) $(UCX_CFLAGS) $(JSON_CFLAGS) $(XML_CFLAGS) $(CMOCKA_CFLAGS) \
 		$$($(PKG_CONFIG) --silence-errors --cflags ompi-c) -std=gnu11 -UIBMOCK_LIBDIR '-DIBMOCK_LIBDIR=""'
