@@ -48,11 +48,20 @@ bool ibmock_memory_read_safely(void *to, const void *from, size_t size);
 bool ibmock_memory_accessible(void *start, size_t size, bool writable);
 
 /* memcpy() without the call for the shortest sizes. */
-static inline void ibmock_copy_bytes(void *to, const void *from, size_t size)
+HOT void ibmock_copy_bytes(void *to, const void *from, size_t size)
 {
-	if (size >= 8 && size <= 16) {
+	if (likely(size >= 8 && size <= 16)) {
 		memcpy(to, from, 8);
 		memcpy((char *)to + size - 8, (const char *)from + size - 8, 8);
+	} else if (size > 16 && size <= 32) {
+		memcpy(to, from, 16);
+		memcpy((char *)to + size - 16, (const char *)from + size - 16, 16);
+	} else if (size > 32 && size <= 64) {
+		memcpy(to, from, 32);
+		memcpy((char *)to + size - 32, (const char *)from + size - 32, 32);
+	} else if (size && size < 8) {
+		for (size_t i = 0; i < size; i++)
+			((volatile char *)to)[i] = ((const char *)from)[i];
 	} else {
 		memmove(to, from, size);
 	}

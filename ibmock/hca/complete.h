@@ -14,6 +14,48 @@ HOT char *ibmock_receive_room(struct ibmock_key_memo *memo, const struct ibmock_
 	return ibmock_key_recall(memo, home, sge, length, pd, IBV_ACCESS_LOCAL_WRITE);
 }
 
+/* A long ring of buffers does not stay in the cache, and the next message is likely to be as long as the
+ * last. */
+HOT void ibmock_receive_foresee(const struct ibmock_rq *rq, uint32_t id, uint32_t length)
+{
+	const struct ibmock_recv *next = ibmock_recv_at(rq, id);
+
+	if (rq->room >= 256 && id < rq->room && load_acquire(&next->state) == IBMOCK_RECV_POSTED &&
+	    next->count)
+		for (uint32_t at = 0; at < min_u64(length, 4096); at += 64)
+			fetch_to_write((const char *)(uintptr_t)next->sge->addr + at);
+}
+
+/*
+ * A successful completion, written and read as whole words: a load that spans several recent stores
+ * has to wait until they have all reached the cache.
+ */
+typedef volatile uint64_t __attribute__((may_alias)) ibmock_wc_word;
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(struct ibv_wc) == 48 &&
+		       offsetof(struct ibv_wc, sl) == 44,
+	       "struct ibv_wc is not laid out as expected");
+
+HOT void ibmock_wc_fill(struct ibv_wc *wc, uint64_t wr_id, enum ibv_wc_opcode opcode, uint32_t qpn,
+			const struct ibmock_arrival *arrival)
+{
+	ibmock_wc_word *word = (ibmock_wc_word *)wc;
+
+	word[0] = wr_id;
+	word[1] = (uint64_t)opcode << 32;
+	word[2] = (uint64_t)arrival->length << 32;
+	word[3] = (uint64_t)qpn << 32 | arrival->imm;
+	word[4] = (uint64_t)arrival->wc_flags << 32 | arrival->src_qp;
+	word[5] = (uint64_t)arrival->sl << 32 | (uint32_t)arrival->slid << 16;
+}
+
+HOT void ibmock_wc_copy(struct ibv_wc *to, const struct ibv_wc *from)
+{
+#pragma GCC unroll 6
+	for (size_t i = 0; i < sizeof(*to) / sizeof(uint64_t); i++)
+		((ibmock_wc_word *)to)[i] = ((const ibmock_wc_word *)from)[i];
+}
+
 /* These fill in an entry for ibmock_cq_commit(), and need the CQ's lock. */
 HOT struct ibmock_cqe *ibmock_receive_cqe(struct ibmock_qp *qp, uint32_t id,
 					  const struct ibmock_arrival *arrival)
@@ -22,17 +64,9 @@ HOT struct ibmock_cqe *ibmock_receive_cqe(struct ibmock_qp *qp, uint32_t id,
 	struct ibmock_recv *recv = ibmock_recv_at(rq, id);
 	struct ibmock_cqe *cqe = ibmock_cq_begin(qp->recv_cq);
 
-	cqe->wc = (struct ibv_wc){
-		.wr_id = recv->wr_id,
-		.opcode = arrival->flags & IBMOCK_SLOT_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
-		.byte_len = arrival->length,
-		.imm_data = arrival->imm,
-		.qp_num = qp->ibv.qp_num,
-		.src_qp = arrival->src_qp,
-		.wc_flags = arrival->wc_flags,
-		.slid = arrival->slid,
-		.sl = arrival->sl,
-	};
+	ibmock_wc_fill(&cqe->wc, recv->wr_id,
+		       arrival->flags & IBMOCK_SLOT_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+		       qp->ibv.qp_num, arrival);
 	cqe->qp = qp;
 	cqe->time_ns = 0;
 	cqe->recv = recv;
@@ -52,9 +86,7 @@ HOT struct ibmock_cqe *ibmock_send_cqe(struct ibmock_qp *qp, uint64_t wr_id, enu
 {
 	struct ibmock_cqe *cqe = ibmock_cq_begin(qp->send_cq);
 
-	cqe->wc = (struct ibv_wc){
-		.wr_id = wr_id, .opcode = opcode, .byte_len = length, .qp_num = qp->ibv.qp_num
-	};
+	ibmock_wc_fill(&cqe->wc, wr_id, opcode, qp->ibv.qp_num, &(struct ibmock_arrival){ .length = length });
 	cqe->qp = qp;
 	cqe->time_ns = 0;
 	cqe->recv = NULL;

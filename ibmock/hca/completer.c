@@ -3,15 +3,18 @@
 #include <errno.h>
 #include <sched.h>
 
+#include "hca/complete.h"
 #include "hca/misuse.h"
 #include "hca/tap.h"
 
 #define LEAST_PATIENCE 64 /* empty polls */
 #define MOST_PATIENCE 16384
+#define DISTANT_NS (5 * NS_PER_MS)
 #define TIME_SLICE_NS (500 * NS_PER_US)
 #define POISON 0xdeadbeefU
 
 static THREAD_LOCAL unsigned int empty_polls, patience;
+static THREAD_LOCAL uint64_t distant_ns;
 
 void ibmock_cq_fail(struct ibmock_cq *cq)
 {
@@ -138,10 +141,23 @@ COLD static void give_way(void)
 	empty_polls = 0;
 }
 
-NOINLINE static void idle(void)
+/* Reading the clock costs more than a poll, so a distant timer is left to the service thread. */
+NOINLINE static void run_timers(uint64_t due_ns)
 {
-	if (unlikely(load_relaxed(&ibmock_timers_due_ns) != NEVER))
+	uint64_t now = now_ns();
+
+	if (due_ns <= now)
 		ibmock_timers_run();
+	else if (due_ns - now > DISTANT_NS)
+		distant_ns = due_ns;
+}
+
+HOT void idle(void)
+{
+	uint64_t due_ns = load_relaxed(&ibmock_timers_due_ns);
+
+	if (unlikely(due_ns != NEVER && due_ns != distant_ns))
+		run_timers(due_ns);
 	if (unlikely(++empty_polls > patience))
 		give_way();
 }
@@ -156,7 +172,7 @@ HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
 		ibmock_inbox_drain(cq);
 	for (; taken < most && load_relaxed(&cq->count); taken++) {
 		if (wc)
-			wc[taken] = cq->ring[cq->first].wc;
+			ibmock_wc_copy(&wc[taken], &cq->ring[cq->first].wc);
 		else
 			cq->current = cq->ring[cq->first];
 		if (unlikely(ibmock_misuse_on))
@@ -181,23 +197,34 @@ NOINLINE static int take_into(struct ibmock_cq *cq, int most, struct ibv_wc *wc,
 	return wc ? take(cq, most, wc, arrivals) : take(cq, most, NULL, arrivals);
 }
 
-int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
+NOINLINE static int poll_empty(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 {
 	bool arrivals;
 
+	/* "Empty" must not be a time slice old: programs act on it, as by closing a connection. */
+	idle();
+	arrivals = ibmock_inbox_ready(cq);
+	if (arrivals || load_relaxed(&cq->count))
+		return take_into(cq, most, wc, arrivals);
+	if (!load_relaxed(&cq->drained))
+		store_relaxed(&cq->drained, true);
+	return 0;
+}
+
+COLD static int poll_inherited(void)
+{
+	return -ibmock_refuse_inherited("ibv_poll_cq");
+}
+
+int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
+{
 	if (ibmock_inherited(&cq->owned))
-		return -ibmock_refuse_inherited("ibv_poll_cq");
+		return poll_inherited();
 	if (unlikely(load_relaxed(&cq->poller) != &ibmock_thread))
 		store_relaxed(&cq->poller, &ibmock_thread);
-	arrivals = ibmock_inbox_ready(cq);
-	if (!arrivals && !load_relaxed(&cq->count)) {
-		/* "Empty" must not be a time slice old: programs act on it, as by closing a connection. */
-		idle();
-		arrivals = ibmock_inbox_ready(cq);
-		if (!load_relaxed(&cq->drained))
-			store_relaxed(&cq->drained, true);
-	}
-	return arrivals || load_relaxed(&cq->count) ? take_into(cq, most, wc, arrivals) : 0;
+	if (ibmock_inbox_ready(cq))
+		return take_into(cq, most, wc, true);
+	return load_relaxed(&cq->count) ? take_into(cq, most, wc, false) : poll_empty(cq, most, wc);
 }
 
 /* An adapter that is told at arming how far the program has polled does this, and UCX relies on it. */

@@ -163,10 +163,11 @@ struct ibmock_claim {
 	struct ibmock_inbox *inbox;
 	struct ibmock_slot *slot;
 	char *payload;
-	uint32_t position;
+	uint32_t position, stage_end;
 };
 
-/* Claims a slot with room for a payload of this size; false if there is none now. */
+/* Claims a slot with room for a payload of this size, or fails. The owner watches it, so write it all at
+ * once. */
 bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, uint32_t size,
 			struct ibmock_claim *claim);
 void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq,

@@ -55,7 +55,7 @@ void ibmock_express_note(const struct ibmock_guest *guest, const struct ibmock_a
 }
 
 HOT bool is_like_the_last(const struct ibmock_qp *qp, const struct ibv_send_wr *wr,
-			  const typeof(wr->wr.ud) *ud, bool bound)
+			  const typeof(wr->wr.ud) *ud, bool bound, bool here)
 {
 	const struct ibmock_express *note = &qp->express;
 	const struct ibmock_shared_qp *shared = qp->shared;
@@ -68,7 +68,7 @@ HOT bool is_like_the_last(const struct ibmock_qp *qp, const struct ibv_send_wr *
 	       (bound || (ud->ah && to_ah(ud->ah)->address.serial == note->address &&
 			  ud->remote_qpn == qp->route.qpn && ud->remote_qkey == note->qkey &&
 			  (int32_t)ud->remote_qkey >= 0)) &&
-	       (note->owner || ibmock_peer_alive(qp->route.peer));
+	       (here || ibmock_peer_alive(qp->route.peer));
 }
 
 HOT bool find_payload(struct ibmock_qp *qp, const struct ibv_send_wr *wr, struct payload *payload)
@@ -81,8 +81,8 @@ HOT bool find_payload(struct ibmock_qp *qp, const struct ibv_send_wr *wr, struct
 		struct iovec *piece = &payload->piece[i];
 
 		*piece = (struct iovec){ (void *)(uintptr_t)sge->addr, sge->length };
-		if (!is_inline && !(piece->iov_base = ibmock_key_recall(&qp->express.from, ibmock_home, sge,
-									sge->length, qp->pd, 0)))
+		if (!is_inline && !(piece->iov_base = ibmock_key_recall(&qp->express.from[!!i], ibmock_home,
+									sge, sge->length, qp->pd, 0)))
 			return false;
 	}
 	payload->length = length;
@@ -157,6 +157,8 @@ HOT bool datagram_here(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const
 		count(owner->shared->endpoint.counters[IBMOCK_BANK_RECV].value, IBMOCK_RX_PACKETS, 1,
 		      payload->length);
 		complete_here(qp, wr, owner->own_rq.oldest, payload->length);
+		ibmock_receive_foresee(&owner->own_rq, owner->own_rq.oldest,
+				       note->headroom + payload->length);
 	}
 	ibmock_unlock(&cq->lock);
 	return to;
@@ -177,13 +179,13 @@ HOT void fill_slot(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const str
 }
 
 HOT bool datagram(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const struct ibv_ah *ah,
-		  const struct payload *payload)
+		  const struct payload *payload, bool here)
 {
 	const struct ibmock_express *note = &qp->express;
 	uint32_t grh = update_grh(qp, ah, payload->length);
 	struct ibmock_claim claim;
 
-	if (note->owner)
+	if (here)
 		return datagram_here(qp, wr, payload, grh);
 	if (!ibmock_rq_credit(note->rq, false) ||
 	    !ibmock_inbox_claim(note->host, note->cq, grh + payload->length, &claim))
@@ -231,12 +233,12 @@ HOT bool fill_receive(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const 
 
 /* In its own process the CQ's lock keeps the receive's region registered. */
 HOT bool connected(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const struct payload *payload,
-		   uint32_t packets)
+		   uint32_t packets, bool here)
 {
 	struct ibmock_qp *owner = qp->express.owner;
 	bool sent;
 
-	if (!owner)
+	if (!here)
 		return fill_receive(qp, wr, payload, packets, false);
 	ibmock_lock(&owner->recv_cq->lock);
 	ibmock_cq_absorb(owner->recv_cq);
@@ -246,7 +248,7 @@ HOT bool connected(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const str
 }
 
 HOT bool send_pieces(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const typeof(wr->wr.ud) *ud,
-		     bool bound, uint32_t pieces)
+		     bool bound, bool here, uint32_t pieces)
 {
 	const struct ibmock_express *note = &qp->express;
 	const struct ibmock_route *route = &qp->route;
@@ -256,7 +258,7 @@ HOT bool send_pieces(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const t
 	bool sent;
 
 	payload.count = pieces;
-	if (unlikely(!is_like_the_last(qp, wr, ud, bound) || !find_payload(qp, wr, &payload) ||
+	if (unlikely(!is_like_the_last(qp, wr, ud, bound, here) || !find_payload(qp, wr, &payload) ||
 		     !ibmock_inject_spares_next(qp, payload.length)))
 		return false;
 	visit = ibmock_visit_begin(note->host, route->qpn);
@@ -266,8 +268,9 @@ HOT bool send_pieces(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const t
 	sent = atomic_load(&ibmock_fabric->qpns[route->qpn]) == route->entry &&
 	       atomic_load(&route->target->state) == note->state &&
 	       load_relaxed(&route->target->version) == note->version &&
-	       ibmock_is_here(note->local) == !!note->owner &&
-	       (bound ? connected(qp, wr, &payload, packets) : datagram(qp, wr, ud->ah, &payload));
+	       ibmock_is_here(note->local) == here &&
+	       (bound ? connected(qp, wr, &payload, packets, here)
+		      : datagram(qp, wr, ud->ah, &payload, here));
 	ibmock_visit_end(visit);
 	if (unlikely(!sent))
 		return false;
@@ -287,29 +290,37 @@ HOT bool send_pieces(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const t
 	return true;
 }
 
-/* The same code four times, each with less to keep in registers. */
-#define VARIANT(name, bound, pieces)                                                  \
+/* The same code eight times, each with less to keep in registers. */
+#define VARIANT(name, bound, here, pieces)                                            \
 	NOINLINE static bool name(struct ibmock_qp *qp, const struct ibv_send_wr *wr, \
 				  const typeof(wr->wr.ud) *ud)                        \
 	{                                                                             \
-		return send_pieces(qp, wr, ud, bound, pieces);                        \
+		return send_pieces(qp, wr, ud, bound, here, pieces);                  \
 	}
+#define VARIANTS(name, bound, here)           \
+	VARIANT(name##_whole, bound, here, 1) \
+	VARIANT(name##_gathered, bound, here, wr->num_sge)
 
-VARIANT(connected_whole, true, 1)
-VARIANT(connected_gathered, true, wr->num_sge)
-VARIANT(datagram_whole, false, 1)
-VARIANT(datagram_gathered, false, wr->num_sge)
+/* clang-format off */
+VARIANTS(connected_here, true, true)
+VARIANTS(connected_away, true, false)
+VARIANTS(datagram_here, false, true)
+VARIANTS(datagram_away, false, false)
 
-HOT ibmock_express_fn *variant(const struct ibmock_qp *qp, const struct ibv_send_wr *wr)
+#define SEND(name) (wr->num_sge == 1 ? name##_whole(qp, wr, ud) : name##_gathered(qp, wr, ud))
+/* clang-format on */
+
+/* Direct calls: an indirect one is slow where the kernel guards against speculation. */
+static bool send_variant(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const typeof(wr->wr.ud) *ud)
 {
 	if (qp->express.bound)
-		return wr->num_sge == 1 ? connected_whole : connected_gathered;
-	return wr->num_sge == 1 ? datagram_whole : datagram_gathered;
+		return qp->express.owner ? SEND(connected_here) : SEND(connected_away);
+	return qp->express.owner ? SEND(datagram_here) : SEND(datagram_away);
 }
 
 bool ibmock_express_send(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const typeof(wr->wr.ud) *ud)
 {
 	if (unlikely(ibmock_tap_on))
-		return ibmock_tap_express(qp, wr, ud, variant(qp, wr));
-	return variant(qp, wr)(qp, wr, ud);
+		return ibmock_tap_express(qp, wr, ud, send_variant);
+	return send_variant(qp, wr, ud);
 }

@@ -274,7 +274,7 @@ bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, u
 	claim->slot = &inbox->slot[claim->position & inbox->mask];
 	/* Not the next, which the owner is about to watch. */
 	fetch_to_write(&inbox->slot[(claim->position + SLOTS_AHEAD) & inbox->mask]);
-	claim->slot->stage_end = start + staged;
+	claim->stage_end = start + staged;
 	claim->payload = staged ? stage_at(inbox, start) : claim->slot->payload;
 	return true;
 }
@@ -291,6 +291,7 @@ void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq,
 		wanted |= IBMOCK_ARMED_SOLICITED;
 	if (unlikely(cq->timestamps))
 		claim->slot->time_ns = now_ns();
+	claim->slot->stage_end = claim->stage_end;
 	store_release(&claim->slot->sequence, claim->position + 1);
 	if (unlikely(before != claim->position))
 		atomic_store(&inbox->gap, 1);

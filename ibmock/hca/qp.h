@@ -117,7 +117,7 @@ struct ibmock_express {
 	bool bound;		 /* the sender takes the receive */
 	uint32_t headroom;	 /* for a GRH */
 	struct ibmock_arrival arrival;
-	struct ibmock_key_memo from, to;
+	struct ibmock_key_memo from[2], to; /* for the first piece and the others; for the receive */
 	struct ibmock_home *host;
 	struct ibmock_shared_rq *rq;
 	struct ibmock_shared_cq *cq;

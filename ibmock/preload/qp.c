@@ -108,7 +108,7 @@ IBMOCK_EXPORT int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, 
 	return ibmock_exit(err);
 }
 
-static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+NOINLINE static int post_send_under_rules(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	int err = ibmock_fails("ibv_post_send", qp->context);
 
@@ -118,7 +118,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 	return err;
 }
 
-static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+NOINLINE static int post_recv_under_rules(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
 	int err = ibmock_fails("ibv_post_recv", qp->context);
 
@@ -126,6 +126,18 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 		return ibmock_post_recv(to_qp(qp), wr, bad);
 	*bad = wr;
 	return err;
+}
+
+static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	return ibmock_inject_calm("ibv_post_send") ? ibmock_post_send(to_qp(qp), wr, bad, IBMOCK_BY_POST)
+						   : post_send_under_rules(qp, wr, bad);
+}
+
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	return ibmock_inject_calm("ibv_post_recv") ? ibmock_post_recv(to_qp(qp), wr, bad)
+						   : post_recv_under_rules(qp, wr, bad);
 }
 
 void ibmock_qp_ops(struct verbs_context *verbs)
