@@ -285,14 +285,17 @@ void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq,
 	struct ibmock_inbox *inbox = claim->inbox;
 	const struct ibmock_arrival *arrival = &claim->slot->arrival;
 	uint32_t wanted = IBMOCK_ARMED | IBMOCK_WATCHED;
-	uint32_t before = load_relaxed(&inbox->slot[(claim->position - 1) & inbox->mask].sequence);
+	uint32_t before = load_relaxed(&inbox->last);
 
 	if (arrival->flags & IBMOCK_SLOT_SOLICITED || arrival->error)
 		wanted |= IBMOCK_ARMED_SOLICITED;
 	if (unlikely(cq->timestamps))
 		claim->slot->time_ns = now_ns();
+	if (unlikely(before != claim->position))
+		before = load_relaxed(&inbox->slot[(claim->position - 1) & inbox->mask].sequence);
 	claim->slot->stage_end = claim->stage_end;
 	store_release(&claim->slot->sequence, claim->position + 1);
+	store_relaxed(&inbox->last, claim->position + 1);
 	if (unlikely(before != claim->position))
 		atomic_store(&inbox->gap, 1);
 	if (cq->has_channel)

@@ -45,7 +45,7 @@ static uint64_t offered(uint32_t position)
 static struct ibmock_cells *cells_new(uint32_t max_wr, uint32_t max_sge, uint32_t position)
 {
 	struct ibmock_cells shape = {
-		.mask = round_up_pow2(max_wr) - 1,
+		.mask = round_up_pow2(max_wr + CELLS_AHEAD) - 1,
 		.stride = align_up(sizeof(struct ibmock_cell) + max_sge * sizeof(struct ibv_sge), 64)
 	};
 	struct ibmock_cells *cells = ibmock_heap_alloc(cells_size(&shape));
@@ -109,6 +109,7 @@ static void offer(struct ibmock_cells *cells, const struct ibmock_recv *recv, ui
 	words_store(&cell->id, (uint32_t[]){ id, recv->count }, 1);
 	words_store(cell->sge, recv->sge, recv->count * sizeof(*recv->sge) / 8);
 	store_release(&cell->state, offered(recv->position));
+	fetch_to_write(cell_at(cells, recv->position + CELLS_AHEAD));
 }
 
 /* The receive whose cell is about to be reused may be taken and not yet complete. */

@@ -102,6 +102,7 @@ struct ibmock_inbox {
 	/* Each is a slot position << 32 | a staging position. */
 	OWN_LINE _Atomic uint64_t tail; /* bit 0 closes the inbox */
 	_Atomic uint64_t head_seen;
+	_Atomic uint32_t last; /* the sequence of some published slot, usually the newest */
 	OWN_LINE _Atomic uint64_t head;
 	_Alignas(128) struct ibmock_slot slot[];
 };
