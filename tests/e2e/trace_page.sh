@@ -39,12 +39,16 @@ shows_a_lane_failure() {
 	says '^open: .*mock0 is down$' facts
 	says '^open: .*send completion RETRY_EXC_ERR, wr_id 0xbad: .*its own port' facts
 	says '^summary: .*fault: drop proc=0 qpi=0 seq=100$' facts
-	grep -A6 -m1 'PSN 391: dropped' facts | grep -v '^label: [-+0]' >ladder
-	same ladder <<-END
+	grep -A8 -m1 'PSN 391: dropped' facts | grep -v '^label: [-+0]' >ladder
+	# If the service thread resends it, the receive completes only when it is polled.
+	tail -n +3 ladder >resent
+	says '^label: receive done, wr_id 0x0$' resent
+	grep -v 'receive done' ladder >sender
+	same sender <<-END
 		label: send 100 B, PSN 391: dropped
 		label: send 100 B, PSN 391, again
-		label: receive done, wr_id 0x0
 		label: ACK, PSN 391
+		label: send done, wr_id 0x0
 	END
 	says '^label: send 8 B, PSN 5291, again: not heard$' facts
 	says '^label: receive done' facts
