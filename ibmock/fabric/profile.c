@@ -36,10 +36,11 @@
 	.state = IBV_PORT_ACTIVE, .phys_state = PHYS_LINK_UP, .max_mtu = IBV_MTU_4096, \
 	.active_mtu = IBV_MTU_4096, .max_vl_num = 1, .active_width = WIDTH_4X, .active_speed = SPEED_EDR
 
-#define CONNECTED_LIMITS                                                                          \
-	.device = CONNECTED_DEVICE, .node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB, \
-	.transports = BIT(IBMOCK_RC) | BIT(IBMOCK_UC) | BIT(IBMOCK_UD), .max_inline = 1024,       \
-	.max_recv_sge = IBMOCK_MAX_SGE, .max_send_size = GIB, .max_rdma_size = GIB,               \
+#define CONNECTED_LIMITS                                                                                \
+	.device = CONNECTED_DEVICE, .node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB,       \
+	.transports = BIT(IBMOCK_RC) | BIT(IBMOCK_UC) | BIT(IBMOCK_UD),                                 \
+	.send_flags = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE,        \
+	.max_inline = 1024, .max_recv_sge = IBMOCK_MAX_SGE, .max_send_size = GIB, .max_rdma_size = GIB, \
 	.qpn_limit = IBMOCK_MAX_QPNS
 
 const struct ibmock_profile ibmock_profiles[] = {
@@ -62,6 +63,7 @@ const struct ibmock_profile ibmock_profiles[] = {
 		.node_type = IBV_NODE_UNSPECIFIED,
 		.transport_type = IBV_TRANSPORT_UNSPECIFIED,
 		.transports = BIT(IBMOCK_UD) | BIT(IBMOCK_SRD),
+		.send_flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE,
 		.max_inline = 32,
 		.max_recv_sge = 3,
 		.max_send_size = 8928,

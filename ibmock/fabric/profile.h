@@ -23,6 +23,7 @@ struct ibmock_profile {
 	enum ibv_node_type node_type;
 	enum ibv_transport_type transport_type;
 	uint32_t transports; /* BIT(enum ibmock_transport) */
+	uint32_t send_flags; /* enum ibv_send_flags */
 	uint32_t max_inline;
 	uint32_t max_recv_sge;
 	uint32_t max_send_size; /* of a send; port.max_msg_sz bounds it too */

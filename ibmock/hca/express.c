@@ -9,7 +9,6 @@
 #include "hca/misuse.h"
 #include "hca/visitor.h"
 
-#define PLAIN_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
 #define MOST_PIECES 4
 
 struct payload {
@@ -33,6 +32,7 @@ void ibmock_express_note(const struct ibmock_guest *guest, const struct ibmock_a
 	qp->express = (struct ibmock_express){
 		.epoch = qp->route.epoch,
 		.opcode = work->op->opcode,
+		.refused_flags = ~qp->hca->profile->send_flags,
 		.needed_flags = qp->hca->profile->signals_all && !qp->signals_all ? IBV_SEND_SIGNALED : 0,
 		.most_pieces = min_u64(qp->attr.cap.max_send_sge, MOST_PIECES),
 		.longest = min_u64(qp->max_send_size, IBMOCK_STAGE_MAX),
@@ -61,7 +61,7 @@ HOT bool is_like_the_last(const struct ibmock_qp *qp, const struct ibv_send_wr *
 	const struct ibmock_shared_qp *shared = qp->shared;
 
 	return note->epoch == load_relaxed(&ibmock_fabric->epoch) && wr->opcode == note->opcode &&
-	       (wr->send_flags & (~PLAIN_FLAGS | note->needed_flags)) == note->needed_flags &&
+	       (wr->send_flags & (note->refused_flags | note->needed_flags)) == note->needed_flags &&
 	       (uint32_t)wr->num_sge <= note->most_pieces && load_relaxed(&shared->state) == IBV_QPS_RTS &&
 	       load_relaxed(&shared->sends_posted) - load_acquire(&shared->sends_polled) <
 		       qp->attr.cap.max_send_wr &&

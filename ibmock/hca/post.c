@@ -5,7 +5,6 @@
 #include "hca/misuse.h"
 #include "hca/send.h"
 
-#define KNOWN_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
 #define QPN_MASK 0xffffff
 #define USE_OWN_QKEY 0x80000000U
 
@@ -79,8 +78,6 @@ static int check_efa_flags(const struct ibmock_qp *qp, const struct ibmock_op *o
 {
 	if (!(flags & IBV_SEND_SIGNALED))
 		return refuse(EINVAL, "%s has no unsignaled requests", qp->hca->ibv.name);
-	if (flags & (IBV_SEND_FENCE | IBV_SEND_SOLICITED))
-		return refuse(EINVAL, "%s has no fenced or solicited requests", qp->hca->ibv.name);
 	if (flags & IBV_SEND_INLINE && op->remote)
 		return refuse(EINVAL, "%s has inline data in sends only", qp->hca->ibv.name);
 	return 0;
@@ -97,8 +94,9 @@ HOT int read_request(const struct ibmock_qp *qp, const struct ibv_send_wr *wr, s
 		     (op->remote && qp->transport == IBMOCK_SRD && interface != IBMOCK_BY_WR)))
 		return refuse(EINVAL, "%s has no opcode %d", ibmock_transport_names[qp->transport],
 			      wr->opcode);
-	if (unlikely(flags & ~KNOWN_FLAGS))
-		return refuse(EINVAL, "send_flags %#x are not supported", flags & ~KNOWN_FLAGS);
+	if (unlikely(flags & ~qp->hca->profile->send_flags))
+		return refuse(EINVAL, "send_flags %#x are not supported",
+			      flags & ~qp->hca->profile->send_flags);
 	if (unlikely(qp->hca->profile->signals_all) && check_efa_flags(qp, op, flags))
 		return EINVAL;
 	if (op->kind > IBMOCK_OP_WRITE)

@@ -110,7 +110,7 @@ struct ibmock_lull {
 struct ibmock_express {
 	uint32_t epoch; /* of the fabric; 0 if there is no note */
 	enum ibv_wr_opcode opcode;
-	uint32_t needed_flags, most_pieces, longest;
+	uint32_t refused_flags, needed_flags, most_pieces, longest;
 	uint32_t qkey;
 	uint64_t address;
 	uint32_t version, state; /* of the target */

@@ -229,6 +229,20 @@ static void posting_keeps_to_the_limits(void)
 	expect_no_wc(p.b, RQ);
 }
 
+static void flags_are_refused_after_a_plain_send_too(void)
+{
+	static const unsigned int refused[] = { 0, IBV_SEND_SIGNALED | IBV_SEND_FENCE,
+						IBV_SEND_SIGNALED | IBV_SEND_SOLICITED };
+	struct pair p = srd_pair("", NO_END);
+
+	post_recv(p.b, .length = 8);
+	post_recv(p.b, .length = 8);
+	srd_post(p.a, SEND, .length = 8);
+	expect_ok(p.a, SQ);
+	for (size_t i = 0; i < sizeof(refused) / sizeof(*refused); i++)
+		assert_int_equal(srd_try(p.a, OP(SEND, .length = 8, .flags = refused[i])), EINVAL);
+}
+
 static void handle_number(struct ep *ep, void *number)
 {
 	struct efadv_ah_attr attr;
@@ -444,6 +458,7 @@ static const struct test_case cases[] = {
 	CASE(query_honours_its_length),
 	CASE(creation_keeps_to_the_limits),
 	CASE(what_efa_lacks_is_refused),
+	CASE(flags_are_refused_after_a_plain_send_too),
 	CASE(posting_keeps_to_the_limits),
 	CASE(send_names_its_sender, BOTH),
 	CASE(reads_and_writes_survive_loss, BOTH),
