@@ -91,12 +91,6 @@ static int take(const char *call, void *known, size_t size, const void *given, u
 	return 0;
 }
 
-static void give(void *wanted, uint32_t length, const void *known, size_t size)
-{
-	memset(wanted, 0, length);
-	memcpy(wanted, known, min_u64(size, length));
-}
-
 static void *fail(int err)
 {
 	errno = err;
@@ -119,7 +113,7 @@ IBMOCK_ENTRY(int, efadv_query_device, (struct ibv_context * context, void *attr,
 	};
 
 	if (!err)
-		give(attr, length, &known, sizeof(known));
+		ibmock_give(attr, length, &known, sizeof(known));
 	return err;
 }
 
@@ -130,7 +124,7 @@ IBMOCK_ENTRY(int, efadv_query_ah, (struct ibv_ah * ah, void *attr, uint32_t leng
 	struct ah_attr known = { .number = to_ah(ah)->address.device };
 
 	if (!err)
-		give(attr, length, &known, END_OF(struct ah_attr, number));
+		ibmock_give(attr, length, &known, END_OF(struct ah_attr, number));
 	return err;
 }
 

@@ -4,6 +4,7 @@
 #define IBMOCK_PRELOAD_ENTRY_H
 
 #include <errno.h>
+#include <string.h>
 
 #include "hca/inject.h"
 #include "preload/unsupported.h"
@@ -47,6 +48,13 @@ static inline int ibmock_fails(const char *call, struct ibv_context *context)
 {
 	return ibmock_inject_calm(call) ? 0
 					: ibmock_inject_call_slow(call, (int)to_context(context)->hca->index);
+}
+
+/* Fills a structure of the caller's, which may be older or newer than ours. */
+static inline void ibmock_give(void *wanted, size_t length, const void *known, size_t size)
+{
+	memset(wanted, 0, length);
+	memcpy(wanted, known, min_u64(size, length));
 }
 
 /* Declares and defines an entry point that the installed verbs.h may not know. */

@@ -29,12 +29,6 @@ static int check(const char *call, struct ibv_context *context, uint32_t port, i
 	return err;
 }
 
-static void give(void *wanted, size_t length, const void *known, size_t size)
-{
-	memset(wanted, 0, length);
-	memcpy(wanted, known, min_u64(size, length));
-}
-
 static int query_device_ex(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 			   struct ibv_device_attr_ex *attr, size_t size)
 {
@@ -49,7 +43,7 @@ static int query_device_ex(struct ibv_context *context, const struct ibv_query_d
 	known.orig_attr.node_guid = known.orig_attr.sys_image_guid = hca->shared->guid;
 	known.orig_attr.max_pkeys = hca->profile->port.pkey_tbl_len;
 	if (!err)
-		give(attr, size, &known, sizeof(known));
+		ibmock_give(attr, size, &known, sizeof(known));
 	return err;
 }
 
@@ -76,7 +70,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 		known.state = IBV_PORT_DOWN;
 		known.phys_state = PHYS_DISABLED;
 	}
-	give(attr, size, &known, sizeof(known));
+	ibmock_give(attr, size, &known, sizeof(known));
 	return 0;
 }
 
@@ -138,7 +132,7 @@ IBMOCK_EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port, 
 	if (!err && ibmock_gid_empty(&known.gid))
 		err = ENODATA;
 	if (!err)
-		give(entry, size, &known, sizeof(known));
+		ibmock_give(entry, size, &known, sizeof(known));
 	return err;
 }
 
@@ -157,7 +151,7 @@ IBMOCK_EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct i
 			continue;
 		if (err || count == most)
 			return err ? -err : -EINVAL;
-		give((char *)entries + count++ * size, size, &entry, sizeof(entry));
+		ibmock_give((char *)entries + count++ * size, size, &entry, sizeof(entry));
 	}
 	return (ssize_t)count;
 }
