@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* Decodes the commands of the kernel's ABI, and runs them under the control lock. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
@@ -357,6 +358,34 @@ static int run(const struct command *command, struct call *call)
 	return err;
 }
 
+static int run_locked(const struct command *command, struct call *call)
+{
+	int err;
+
+	ibmock_control_lock();
+	err = run(command, call);
+	ibmock_control_unlock();
+	return err;
+}
+
+/* The kernel keeps a file open for a call in progress, so closing the channel does not end the wait. */
+static int await_event(const struct command *command, struct call *call)
+{
+	int flags = fcntl(call->fd, F_GETFL), err;
+
+	if (flags < 0)
+		return errno;
+	do
+		err = run_locked(command, call);
+	while (err == EAGAIN && !(err = ibmock_cm_channel_wait(call->fd)));
+	if (err != EBADF)
+		return err;
+	if (flags & O_NONBLOCK)
+		return EAGAIN;
+	pause();
+	return EINTR;
+}
+
 int ibmock_cm_write(int fd, const void *data, size_t size)
 {
 	const struct command *command;
@@ -384,12 +413,7 @@ int ibmock_cm_write(int fd, const void *data, size_t size)
 		if (!answer)
 			return EFAULT;
 	}
-	do {
-		ibmock_control_lock();
-
-		err = run(command, &call);
-		ibmock_control_unlock();
-	} while (command->run == get_event && err == EAGAIN && !(err = ibmock_cm_channel_wait(fd)));
+	err = command->run == get_event ? await_event(command, &call) : run_locked(command, &call);
 	if (!err && answer)
 		memcpy((void *)(uintptr_t)answer, &call.out, min_u64(header.out, command->answer_size));
 	return err;

@@ -19,16 +19,30 @@ pair() {
 	server=$!
 	await grep -Eq 'listening at|joining the group' server.log && client "${@:2}" >./client 2>&1 || status=$?
 	((status == 0)) || kill "$server" 2>/dev/null || true
-	wait "$server" || status=$?
+	wait "$server" || status=$((status ? status : $?))
 	tail -n 30 server.log server client
 	return "$status"
 }
 
-# -V checks the data.
+# rping's last steps race with its event thread, which then fails or hangs: see docs/compatibility.md.
+lost_its_own_race() {
+	says '^destroy cm_id' client
+	grep -q 'rdma_get_cm_event: Bad file' client server || { (($1 == 124)) && says '^destroy cm_id' server; }
+}
+
+# -V checks the data. Only a run that was complete but for that race is repeated, and one must be clean.
 run_rping() {
-	pair rping -s -a "$1" -C 100 -S 8000 -V -- rping -c -a "$2" -C 100 -S 8000 -V "${@:3}"
-	never_says 'mismatch|cq completion failed' client
-	at_least $((100 * 2 * 8000)) rx_bytes
+	local rping=(stdbuf -oL rping -d -C 100 -S 8000 -V) patience=20 try status
+	for try in 1 2 3 4 5; do
+		rm -f server.log
+		status=0
+		pair "${rping[@]}" -s -a "$1" -- "${rping[@]}" -c -a "$2" "${@:3}" || status=$?
+		never_says 'mismatch|cq completion failed|rping client failed' client
+		at_least $((try * 100 * 2 * 8000)) rx_bytes
+		((status != 0)) || return 0
+		lost_its_own_race "$status"
+	done
+	return 1
 }
 
 run_ucmatose() {

@@ -134,7 +134,7 @@ if has perftest; then
 fi
 if [[ -n ${TEST_SANITIZERS:-} ]] || ! has command || ! has perftest; then
 	skip "the manual's commands" "they need a whole build, without sanitizers"
-elif ! hash rping ibv_devices jq 2>/dev/null || ! pkg-config --exists cmocka; then
+elif ! hash rping ucmatose ibv_devices jq 2>/dev/null || ! pkg-config --exists cmocka; then
 	skip "the manual's commands" "they need rdma-core's tools, jq and cmocka"
 else
 	check_manual

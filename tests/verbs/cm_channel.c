@@ -4,6 +4,7 @@
 #include <ifaddrs.h>
 #include <linux/netlink.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -89,6 +90,50 @@ static void waiting_can_be_interrupted_and_cancelled(void)
 	resolve(id);
 	require(!pthread_join(thread, &result));
 	assert_int_equal(((struct rdma_cm_event *)must(result))->event, RDMA_CM_EVENT_ADDR_RESOLVED);
+}
+
+static _Atomic int waiter;
+
+static void *wait_as_waiter(void *channel)
+{
+	waiter = gettid();
+	return wait_for_event(channel);
+}
+
+static bool waiter_is_running(void)
+{
+	char path[64], state = 0;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", waiter);
+	file = fopen(path, "r");
+	if (!file)
+		return false;
+	if (fscanf(file, "%*s (%*[^)]) %c", &state) != 1)
+		state = 'S';
+	fclose(file);
+	return state != 'S';
+}
+
+/* An event, raised through a copy of the descriptor, wakes the waiter after its own was closed. */
+static void closing_does_not_fail_a_wait(void)
+{
+	struct rdma_cm_id *id = cm_id(RDMA_PS_TCP);
+	int first = id->channel->fd;
+	pthread_t thread;
+	void *result;
+
+	require(!pthread_create(&thread, NULL, wait_as_waiter, id->channel));
+	while (!waiter || waiter_is_running())
+		sched_yield();
+	id->channel = &(struct rdma_event_channel){ dup(first) };
+	require(!close(first));
+	resolve(id);
+	while (waiter_is_running())
+		sched_yield();
+	pthread_cancel(thread);
+	require(!pthread_join(thread, &result));
+	assert_non_null(result);
 }
 
 static int try_bind(enum rdma_port_space space, const char *ip, uint16_t port, int option)
@@ -294,6 +339,7 @@ static const struct test_case cases[] = {
 	CASE(readable_exactly_while_events_wait),
 	CASE(migration_takes_events_along),
 	CASE(waiting_can_be_interrupted_and_cancelled),
+	CASE(closing_does_not_fail_a_wait),
 	CASE(the_last_copy_closes_the_channel),
 	CASE(a_reused_number_is_an_ordinary_descriptor),
 	CASE(a_child_has_channels_of_its_own),
