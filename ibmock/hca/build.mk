@@ -16,3 +16,4 @@ ibmock_libcore_a_SOURCES += ibmock/hca/fate.c ibmock/hca/retry.c ibmock/hca/try.
 ibmock_libcore_a_SOURCES += ibmock/hca/misuse.c ibmock/hca/misuse.h
 ibmock_libcore_a_SOURCES += ibmock/hca/complete.h ibmock/hca/express.c
 ibmock_libcore_a_SOURCES += ibmock/hca/unlanded.c
+ibmock_libcore_a_SOURCES += ibmock/hca/idle.c ibmock/hca/idle.h

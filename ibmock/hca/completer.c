@@ -1,20 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* The ring of completions that a program polls, and the events that they raise. */
 #include <errno.h>
-#include <sched.h>
 
 #include "hca/complete.h"
+#include "hca/idle.h"
 #include "hca/misuse.h"
 #include "hca/tap.h"
 
-#define LEAST_PATIENCE 64 /* empty polls */
-#define MOST_PATIENCE 16384
-#define DISTANT_NS (5 * NS_PER_MS)
-#define TIME_SLICE_NS (500 * NS_PER_US)
 #define POISON 0xdeadbeefU
-
-static THREAD_LOCAL unsigned int empty_polls, patience;
-static THREAD_LOCAL uint64_t distant_ns;
 
 void ibmock_cq_fail(struct ibmock_cq *cq)
 {
@@ -126,42 +119,6 @@ void ibmock_cq_absorb_carefully(struct ibmock_cq *cq)
 	cq->careful = false;
 }
 
-/*
- * CI machines have fewer cores than pollers, so a poller gives its core away. Another poller soon
- * gives it back; a compiler keeps it for a whole time slice, and then it pays to spin for longer.
- */
-COLD static void give_way(void)
-{
-	uint64_t start = now_ns();
-
-	sched_yield();
-	patience = now_ns() - start > TIME_SLICE_NS ? min_u64(patience * 4UL, MOST_PATIENCE)
-						    : patience - patience / 8;
-	patience = max_u64(patience, LEAST_PATIENCE);
-	empty_polls = 0;
-}
-
-/* Reading the clock costs more than a poll, so a distant timer is left to the service thread. */
-NOINLINE static void run_timers(uint64_t due_ns)
-{
-	uint64_t now = now_ns();
-
-	if (due_ns <= now)
-		ibmock_timers_run();
-	else if (due_ns - now > DISTANT_NS)
-		distant_ns = due_ns;
-}
-
-HOT void idle(void)
-{
-	uint64_t due_ns = load_relaxed(&ibmock_timers_due_ns);
-
-	if (unlikely(due_ns != NEVER && due_ns != distant_ns))
-		run_timers(due_ns);
-	if (unlikely(++empty_polls > patience))
-		give_way();
-}
-
 /* Takes completions into wc, or without it one into cq->current. */
 HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
 {
@@ -186,9 +143,9 @@ HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
 		taken = -EOVERFLOW;
 	ibmock_unlock(&cq->lock);
 	if (taken)
-		empty_polls = 0;
+		ibmock_idle_end();
 	else
-		idle();
+		ibmock_idle();
 	return taken;
 }
 
@@ -202,7 +159,7 @@ NOINLINE static int poll_empty(struct ibmock_cq *cq, int most, struct ibv_wc *wc
 	bool arrivals;
 
 	/* "Empty" must not be a time slice old: programs act on it, as by closing a connection. */
-	idle();
+	ibmock_idle();
 	arrivals = ibmock_inbox_ready(cq);
 	if (arrivals || load_relaxed(&cq->count))
 		return take_into(cq, most, wc, arrivals);

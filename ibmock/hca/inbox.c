@@ -133,6 +133,8 @@ static void watch(struct ibmock_cq *cq)
 
 	store_relaxed(&cq->next_slot, &cq->inbox->slot[position & cq->inbox->mask]);
 	store_relaxed(&cq->next_sequence, position + 1);
+	/* Its sender has fetched the one after, at which the owner looks before it returns from a poll. */
+	__builtin_prefetch(&cq->inbox->slot[(position + 1) & cq->inbox->mask]);
 }
 
 static void drain_current(struct ibmock_cq *cq)
