@@ -30,22 +30,34 @@ void ibmock_lock_plainly(struct ibmock_lock *lock);
 
 extern THREAD_LOCAL char ibmock_thread;
 
+/* Only the regular gets it this way, which makes no call; ibmock_unlock_quickly() undoes that. */
+HOT bool ibmock_lock_quickly(struct ibmock_lock *lock)
+{
+	if (unlikely(load_relaxed(&lock->favoured) != &ibmock_thread))
+		return false;
+	store_relaxed(&lock->inside, true);
+	atomic_signal_fence(memory_order_seq_cst);
+	if (likely(load_acquire(&lock->favoured) == &ibmock_thread))
+		return true;
+	store_release(&lock->inside, false);
+	return false;
+}
+
+HOT void ibmock_unlock_quickly(struct ibmock_lock *lock)
+{
+	store_release(&lock->inside, false);
+}
+
 HOT void ibmock_lock(struct ibmock_lock *lock)
 {
-	if (likely(load_relaxed(&lock->favoured) == &ibmock_thread)) {
-		store_relaxed(&lock->inside, true);
-		atomic_signal_fence(memory_order_seq_cst);
-		if (likely(load_acquire(&lock->favoured) == &ibmock_thread))
-			return;
-		store_release(&lock->inside, false);
-	}
-	ibmock_lock_plainly(lock);
+	if (unlikely(!ibmock_lock_quickly(lock)))
+		ibmock_lock_plainly(lock);
 }
 
 HOT void ibmock_unlock(struct ibmock_lock *lock)
 {
 	if (likely(!lock->by_held)) {
-		store_release(&lock->inside, false);
+		ibmock_unlock_quickly(lock);
 		return;
 	}
 	lock->by_held = false;

@@ -118,7 +118,7 @@ static int explain_failure(struct ibmock_peer *peer, struct ibmock_visit *visit,
 	return EBUSY;
 }
 
-static int copy_step(struct ibmock_peer *peer, struct ibmock_visit *visit, struct ibmock_copy *copy)
+HOT int copy_step(struct ibmock_peer *peer, struct ibmock_visit *visit, struct ibmock_copy *copy)
 {
 	size_t left = copy->end - copy->done;
 	struct iovec local = piece_at(copy->local, copy->done, min_u64(left, CHUNK)),

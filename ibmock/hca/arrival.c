@@ -199,7 +199,7 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 static enum ibmock_wait choose(struct ibmock_guest *guest, struct ibmock_shared_rq *rq,
 			       struct ibmock_offer *offer)
 {
-	int err = ibmock_rq_peek(guest->host, rq, offer);
+	int err = ibmock_rq_peek(guest->host, rq, offer, IBMOCK_MAX_SGE);
 
 	if (unlikely(err))
 		return err == ENOENT ? no_receive(guest, rq) : IBMOCK_WAIT_BUSY;

@@ -17,3 +17,5 @@ ibmock_libcore_a_SOURCES += ibmock/hca/misuse.c ibmock/hca/misuse.h
 ibmock_libcore_a_SOURCES += ibmock/hca/complete.h ibmock/hca/express.c
 ibmock_libcore_a_SOURCES += ibmock/hca/unlanded.c
 ibmock_libcore_a_SOURCES += ibmock/hca/idle.c ibmock/hca/idle.h
+ibmock_libcore_a_SOURCES += ibmock/hca/cells.h ibmock/hca/post_recv.c
+ibmock_libcore_a_SOURCES += ibmock/hca/claim.h

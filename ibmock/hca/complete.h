@@ -97,4 +97,12 @@ HOT struct ibmock_cqe *ibmock_send_cqe(struct ibmock_qp *qp, uint64_t wr_id, enu
 	return cqe;
 }
 
+HOT void ibmock_send_commit(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold)
+{
+	ibmock_cq_commit(cq, cqe, hold);
+	/* Arrivals count towards an overrun too. */
+	if (unlikely(load_relaxed(&cq->count) == cq->capacity))
+		ibmock_cq_absorb_carefully(cq);
+}
+
 #endif

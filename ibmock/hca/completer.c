@@ -2,6 +2,7 @@
 /* The ring of completions that a program polls, and the events that they raise. */
 #include <errno.h>
 
+#include "fabric/visit.h"
 #include "hca/complete.h"
 #include "hca/idle.h"
 #include "hca/misuse.h"
@@ -26,19 +27,22 @@ void ibmock_cq_fail(struct ibmock_cq *cq)
 /* The work request's entry in its queue is free once the program has seen the completion. */
 HOT void retire(const struct ibmock_cqe *cqe)
 {
+	_Atomic uint32_t *polled = cqe->polled;
+	uint32_t frees = cqe->frees;
+
 	if (cqe->recv)
 		store_release(&cqe->recv->state, IBMOCK_RECV_FREE);
-	store_release(cqe->polled, load_relaxed(cqe->polled) + cqe->frees);
+	store_release(polled, load_relaxed(polled) + frees);
 }
 
-HOT void drop_first(struct ibmock_cq *cq)
+HOT void drop_first(struct ibmock_cq *cq, const struct ibmock_cqe *first)
 {
 	uint32_t count = load_relaxed(&cq->count) - 1;
 
-	retire(&cq->ring[cq->first]);
 	/* Starting over keeps a ring that is polled promptly in the cache. */
 	cq->first = count && cq->first < cq->capacity ? cq->first + 1 : 0;
 	store_relaxed(&cq->count, count);
+	retire(first);
 }
 
 static void announce(struct ibmock_cq *cq, const struct ibmock_cqe *cqe, uint32_t armed)
@@ -71,7 +75,7 @@ static void make_visible(struct ibmock_cq *cq, const struct ibmock_cqe *cqe)
 	if (unlikely(armed))
 		announce(cq, cqe, armed);
 	if (unlikely(count == cq->capacity))
-		drop_first(cq);
+		drop_first(cq, &cq->ring[cq->first]);
 }
 
 void ibmock_cq_append(struct ibmock_cq *cq, const struct ibmock_cqe *cqe)
@@ -119,26 +123,37 @@ void ibmock_cq_absorb_carefully(struct ibmock_cq *cq)
 	cq->careful = false;
 }
 
-/* Takes completions into wc, or without it one into cq->current. */
-HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
+/* Takes completions into wc, or without it one into cq->current. Needs the CQ's lock. */
+HOT int hand_over(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool checks)
 {
 	int taken = 0;
+
+	for (; taken < most && load_relaxed(&cq->count); taken++) {
+		const struct ibmock_cqe *cqe = &cq->ring[cq->first];
+
+		if (wc)
+			ibmock_wc_copy(&wc[taken], &cqe->wc);
+		else
+			cq->current = *cqe;
+		if (unlikely(checks))
+			ibmock_misuse_polled(cqe);
+		drop_first(cq, cqe);
+	}
+	store_relaxed(&cq->drained, taken < most);
+	return taken;
+}
+
+NOINLINE static int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
+{
+	int taken;
 
 	ibmock_lock(&cq->lock);
 	if (arrivals)
 		ibmock_inbox_drain(cq);
-	for (; taken < most && load_relaxed(&cq->count); taken++) {
-		if (wc)
-			ibmock_wc_copy(&wc[taken], &cq->ring[cq->first].wc);
-		else
-			cq->current = cq->ring[cq->first];
-		if (unlikely(ibmock_misuse_on))
-			ibmock_misuse_polled(&cq->ring[cq->first]);
-		drop_first(cq);
-	}
+	taken = likely(wc && !ibmock_misuse_on) ? hand_over(cq, most, wc, false)
+						: hand_over(cq, most, wc, ibmock_misuse_on);
 	if (unlikely(load_relaxed(&cq->shared->armed) & IBMOCK_WATCHED))
 		atomic_fetch_and(&cq->shared->armed, ~IBMOCK_WATCHED);
-	store_relaxed(&cq->drained, taken < most);
 	if (unlikely(cq->failed) && !taken)
 		taken = -EOVERFLOW;
 	ibmock_unlock(&cq->lock);
@@ -149,9 +164,16 @@ HOT int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
 	return taken;
 }
 
-NOINLINE static int take_into(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
+/* The same where the ring has completions and nothing else needs doing. It makes no call. */
+HOT int take_waiting(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 {
-	return wc ? take(cq, most, wc, arrivals) : take(cq, most, NULL, arrivals);
+	if (unlikely(!wc || ibmock_misuse_on || load_relaxed(&cq->shared->armed) ||
+		     !ibmock_lock_quickly(&cq->lock)))
+		return take(cq, most, wc, false);
+	most = hand_over(cq, most, wc, false);
+	ibmock_unlock_quickly(&cq->lock);
+	ibmock_idle_end();
+	return most;
 }
 
 NOINLINE static int poll_empty(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
@@ -162,7 +184,7 @@ NOINLINE static int poll_empty(struct ibmock_cq *cq, int most, struct ibv_wc *wc
 	ibmock_idle();
 	arrivals = ibmock_inbox_ready(cq);
 	if (arrivals || load_relaxed(&cq->count))
-		return take_into(cq, most, wc, arrivals);
+		return take(cq, most, wc, arrivals);
 	if (!load_relaxed(&cq->drained))
 		store_relaxed(&cq->drained, true);
 	return 0;
@@ -180,8 +202,8 @@ int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 	if (unlikely(load_relaxed(&cq->poller) != &ibmock_thread))
 		store_relaxed(&cq->poller, &ibmock_thread);
 	if (ibmock_inbox_ready(cq))
-		return take_into(cq, most, wc, true);
-	return load_relaxed(&cq->count) ? take_into(cq, most, wc, false) : poll_empty(cq, most, wc);
+		return take(cq, most, wc, true);
+	return load_relaxed(&cq->count) ? take_waiting(cq, most, wc) : poll_empty(cq, most, wc);
 }
 
 /* An adapter that is told at arming how far the program has polled does this, and UCX relies on it. */
@@ -200,6 +222,11 @@ void ibmock_cq_arm(struct ibmock_cq *cq, bool solicited_only)
 {
 	if (!cq->ibv.channel)
 		return;
+	if (unlikely(!load_acquire(&cq->senders_fence))) {
+		atomic_store(&cq->shared->was_armed, true);
+		ibmock_visits_await();
+		store_release(&cq->senders_fence, true);
+	}
 	ibmock_lock(&cq->lock);
 	/* Only what comes later raises the event. A sender publishes, and then looks at the flag. */
 	ibmock_cq_absorb(cq);

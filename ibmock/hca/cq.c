@@ -96,12 +96,25 @@ static int check(struct ibv_context *context, const struct ibv_cq_init_attr_ex *
 	return check_size(context, (int32_t)attr->cqe, "ibv_create_cq");
 }
 
+void ibmock_cq_hold(struct ibmock_cq **held, struct ibmock_cq *cq)
+{
+	struct ibmock_cq *old = *held;
+
+	if (old == cq)
+		return;
+	*held = cq;
+	if (cq)
+		atomic_fetch_add(&cq->holders, 1);
+	if (old && atomic_fetch_sub(&old->holders, 1) == 1)
+		free(old);
+}
+
 static void discard(struct ibmock_cq *cq)
 {
 	ibmock_heap_free(cq->shared, sizeof(*cq->shared));
 	ibmock_disown(cq->ibv.context, IBMOCK_CQ, &cq->owned);
 	free(cq->ring);
-	free(cq);
+	ibmock_cq_hold(&cq, NULL);
 }
 
 int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
@@ -120,6 +133,7 @@ int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
 				   .mutex = PTHREAD_MUTEX_INITIALIZER,
 				   .cond = PTHREAD_COND_INITIALIZER };
 	cq->poller = &ibmock_thread;
+	cq->holders = 1;
 	cq->capacity = attr->cqe;
 	/* One more, where an entry is filled in before it is known to fit. */
 	cq->ring = malloc((cq->capacity + 1) * sizeof(*cq->ring));
@@ -131,7 +145,6 @@ int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
 		return err;
 	}
 	cq->ignores_overrun = flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
-	cq->shared->has_channel = attr->channel;
 	cq->shared->timestamps = attr->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS;
 	list_init(&cq->held);
 	list_init(&cq->receivers);

@@ -59,7 +59,9 @@ struct ibmock_cq {
 
 	struct ibmock_lock batch_lock; /* from ibv_start_poll() to ibv_end_poll() */
 	struct ibmock_cqe current;
-	uint32_t owed; /* misuse.c's, as is the next */
+	atomic_bool senders_fence; /* all of them have seen shared->was_armed */
+	_Atomic uint32_t holders;  /* of this memory: the program, and notes of express.c */
+	uint32_t owed;		   /* misuse.c's, as is the next */
 	bool found_small;
 	_Atomic uint32_t unacked; /* completion events */
 	struct list receivers;	  /* in the list of CQs that have an inbox */
@@ -82,6 +84,8 @@ int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
 		     struct ibmock_cq **cq);
 int ibmock_cq_resize(struct ibmock_cq *cq, int entries);
 int ibmock_cq_destroy(struct ibmock_cq *cq);
+/* Makes *held this CQ or NULL. Once destroyed, one that is held has only its lock and its poller left. */
+void ibmock_cq_hold(struct ibmock_cq **held, struct ibmock_cq *cq);
 /* Gives it an inbox, for a QP that will receive through it. */
 int ibmock_cq_open_inbox(struct ibmock_cq *cq);
 /* Lands every payload that has arrived for this process, in memory that may be unmapped. */
@@ -156,39 +160,6 @@ HOT void ibmock_cq_absorb(struct ibmock_cq *cq)
 {
 	if (ibmock_inbox_ready(cq))
 		ibmock_inbox_drain(cq);
-}
-
-/* The sender's side, during a visit. */
-struct ibmock_claim {
-	struct ibmock_inbox *inbox;
-	struct ibmock_slot *slot;
-	char *payload;
-	uint32_t position, stage_end;
-};
-
-/* Claims a slot with room for a payload of this size, or fails. The owner watches it, so write it all at
- * once. */
-bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, uint32_t size,
-			struct ibmock_claim *claim);
-void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq,
-			  const struct ibmock_claim *claim);
-/*
- * A datagram's QP outlives its senders, so a receive must not be lost with one. The sender fills the slot
- * and says so here before it takes the receive; should it die, the owner publishes the slot.
- */
-HOT void ibmock_inbox_filled(const struct ibmock_claim *claim)
-{
-	store_release(&claim->slot->sequence, claim->position + IBMOCK_SLOT_FILLED);
-}
-
-/* If the receive has gone to another sender meanwhile, the slot names no QP. Returns has_receive. */
-HOT bool ibmock_inbox_settle(struct ibmock_home *host, struct ibmock_shared_cq *cq,
-			     const struct ibmock_claim *claim, bool has_receive)
-{
-	if (unlikely(!has_receive))
-		claim->slot->arrival.qp = 0;
-	ibmock_inbox_publish(host, cq, claim);
-	return has_receive;
 }
 
 /* Has the owner's service thread take what has arrived. */

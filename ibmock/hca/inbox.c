@@ -8,13 +8,12 @@
 #include <stdlib.h>
 
 #include "fabric/visit.h"
+#include "hca/claim.h"
 #include "hca/rq.h"
 
 #define MOST_SLOTS 4096
 #define LEAST_STAGE (4 * IBMOCK_STAGE_MAX)
 #define MOST_STAGE (512U << 10)
-#define CLOSED 1
-#define SLOTS_AHEAD 4
 #define HOLE_ROUNDS 96
 
 struct retired {
@@ -24,19 +23,9 @@ struct retired {
 	struct ibmock_grace grace;
 };
 
-static uint32_t position_of(uint64_t mark)
-{
-	return mark >> 32;
-}
-
 static size_t size_of(uint32_t slots, uint32_t stage_size)
 {
 	return sizeof(struct ibmock_inbox) + slots * sizeof(struct ibmock_slot) + stage_size;
-}
-
-static char *stage_at(struct ibmock_inbox *inbox, uint32_t position)
-{
-	return (char *)&inbox->slot[inbox->mask + 1] + (position & (inbox->stage_size - 1));
 }
 
 static struct ibmock_slot *published(struct ibmock_inbox *inbox, uint32_t position)
@@ -53,7 +42,7 @@ static void deliver(struct ibmock_cq *cq, struct ibmock_inbox *inbox, const stru
 	ibmock_receive_slot(cq, slot,
 			    size <= IBMOCK_SLOT_INLINE
 				    ? slot->payload
-				    : stage_at(inbox, slot->stage_end - align_up(size, 64)));
+				    : ibmock_inbox_stage(inbox, slot->stage_end - align_up(size, 64)));
 }
 
 static void free_inbox(struct ibmock_inbox *inbox)
@@ -129,7 +118,7 @@ COLD static void drain_retired(struct ibmock_cq *cq)
 
 static void watch(struct ibmock_cq *cq)
 {
-	uint32_t position = position_of(cq->head);
+	uint32_t position = ibmock_mark_position(cq->head);
 
 	store_relaxed(&cq->next_slot, &cq->inbox->slot[position & cq->inbox->mask]);
 	store_relaxed(&cq->next_sequence, position + 1);
@@ -144,14 +133,14 @@ static void drain_current(struct ibmock_cq *cq)
 
 	/* Bounded, or a fast sender could keep the poller here. */
 	for (uint32_t left = inbox->room; left; left--) {
-		const struct ibmock_slot *slot = published(inbox, position_of(head));
+		const struct ibmock_slot *slot = published(inbox, ibmock_mark_position(head));
 
 		if (!slot)
 			break;
 		if (unlikely(!list_empty(&cq->retired)))
 			drain_retired(cq);
 		deliver(cq, inbox, slot);
-		head = (uint64_t)(position_of(head) + 1) << 32 | slot->stage_end;
+		head = (uint64_t)(ibmock_mark_position(head) + 1) << 32 | slot->stage_end;
 	}
 	if (head == cq->head)
 		return;
@@ -165,10 +154,10 @@ COLD static void close_gap(struct ibmock_cq *cq)
 	uint32_t end;
 
 	atomic_store(&cq->inbox->gap, 0);
-	end = position_of(atomic_load(&cq->inbox->tail));
+	end = ibmock_mark_position(atomic_load(&cq->inbox->tail));
 	for (unsigned int round = 0; round < HOLE_ROUNDS; ibmock_backoff(&round)) {
 		drain_current(cq);
-		if ((int32_t)(position_of(cq->head) - end) >= 0)
+		if ((int32_t)(ibmock_mark_position(cq->head) - end) >= 0)
 			return;
 	}
 	if (ibmock_inbox_replace(cq, cq->capacity))
@@ -200,8 +189,8 @@ void ibmock_inbox_init(struct ibmock_cq *cq)
 static void retire(struct ibmock_cq *cq, struct retired *retired)
 {
 	retired->inbox = cq->inbox;
-	retired->first = position_of(cq->head);
-	retired->end = position_of(atomic_fetch_or(&cq->inbox->tail, CLOSED));
+	retired->first = ibmock_mark_position(cq->head);
+	retired->end = ibmock_mark_position(atomic_fetch_or(&cq->inbox->tail, IBMOCK_INBOX_CLOSED));
 	ibmock_grace_begin(&retired->grace);
 	list_append(&cq->retired, &retired->link);
 	cq->head = (uint64_t)retired->end << 32;
@@ -227,7 +216,8 @@ int ibmock_inbox_replace(struct ibmock_cq *cq, uint32_t entries)
 	inbox->room = room;
 	inbox->stage_size = stage_size;
 	inbox->tail = inbox->head_seen = inbox->head = cq->head;
-	inbox->slot[(position_of(cq->head) - 1) & inbox->mask].sequence = position_of(cq->head);
+	inbox->slot[(ibmock_mark_position(cq->head) - 1) & inbox->mask].sequence =
+		ibmock_mark_position(cq->head);
 	cq->inbox = inbox;
 	store_relaxed(&cq->gap, &inbox->gap);
 	watch(cq);
@@ -240,70 +230,6 @@ void ibmock_inbox_free(struct ibmock_cq *cq)
 	list_for_each(retired, &cq->retired, struct retired, link)
 		free_retired(retired);
 	free_inbox(cq->inbox);
-}
-
-static bool fits(const struct ibmock_inbox *inbox, uint64_t tail, uint64_t head)
-{
-	return (int32_t)(position_of(tail) - position_of(head)) <= (int32_t)inbox->room &&
-	       (int32_t)((uint32_t)tail - (uint32_t)head) <= (int32_t)inbox->stage_size;
-}
-
-bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, uint32_t size,
-			struct ibmock_claim *claim)
-{
-	struct ibmock_inbox *inbox = ibmock_at(host, atomic_load(&cq->inbox));
-	uint32_t staged = size > IBMOCK_SLOT_INLINE ? align_up(size, 64) : 0, start;
-	uint64_t tail = load_relaxed(&inbox->tail), next;
-
-	do {
-		/* A payload does not wrap around. */
-		start = tail;
-		if ((start & (inbox->stage_size - 1)) + staged > inbox->stage_size)
-			start = align_up(start, inbox->stage_size);
-		next = (uint64_t)(position_of(tail) + 1) << 32 | (uint32_t)(start + staged);
-		if (unlikely(tail & CLOSED))
-			return false;
-		if (unlikely(!fits(inbox, next, load_acquire(&inbox->head_seen)))) {
-			uint64_t head = load_acquire(&inbox->head);
-
-			if (!fits(inbox, next, head))
-				return false;
-			store_release(&inbox->head_seen, head);
-		}
-	} while (!atomic_compare_exchange_weak(&inbox->tail, &tail, next));
-	claim->inbox = inbox;
-	claim->position = position_of(tail);
-	claim->slot = &inbox->slot[claim->position & inbox->mask];
-	/* Not the next, which the owner is about to watch. */
-	fetch_to_write(&inbox->slot[(claim->position + SLOTS_AHEAD) & inbox->mask]);
-	claim->stage_end = start + staged;
-	claim->payload = staged ? stage_at(inbox, start) : claim->slot->payload;
-	return true;
-}
-
-void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq *cq,
-			  const struct ibmock_claim *claim)
-{
-	struct ibmock_inbox *inbox = claim->inbox;
-	const struct ibmock_arrival *arrival = &claim->slot->arrival;
-	uint32_t wanted = IBMOCK_ARMED | IBMOCK_WATCHED;
-	uint32_t before = load_relaxed(&inbox->last);
-
-	if (arrival->flags & IBMOCK_SLOT_SOLICITED || arrival->error)
-		wanted |= IBMOCK_ARMED_SOLICITED;
-	if (unlikely(cq->timestamps))
-		claim->slot->time_ns = now_ns();
-	if (unlikely(before != claim->position))
-		before = load_relaxed(&inbox->slot[(claim->position - 1) & inbox->mask].sequence);
-	claim->slot->stage_end = claim->stage_end;
-	store_release(&claim->slot->sequence, claim->position + 1);
-	store_relaxed(&inbox->last, claim->position + 1);
-	if (unlikely(before != claim->position))
-		atomic_store(&inbox->gap, 1);
-	if (cq->has_channel)
-		fence(memory_order_seq_cst);
-	if (unlikely(load_relaxed(&cq->armed) & wanted))
-		ibmock_notify(host, &cq->notice, IBMOCK_CQ_LOOK);
 }
 
 void ibmock_inbox_nudge(struct ibmock_home *host, struct ibmock_shared_cq *cq)

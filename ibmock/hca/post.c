@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* Posting: what a provider refuses at once, before the adapter sees the request. */
+/* Posting a send: what a provider refuses at once, before the adapter sees the request. */
 #include <errno.h>
 
 #include "hca/misuse.h"
@@ -170,8 +170,8 @@ NOINLINE static int post_one(struct ibmock_qp *qp, const struct ibv_send_wr *wr,
 	return 0;
 }
 
-int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad,
-		     enum ibmock_interface interface)
+NOINLINE static int post_list(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad,
+			      enum ibmock_interface interface)
 {
 	int err = 0;
 
@@ -192,26 +192,18 @@ int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_se
 	return err;
 }
 
-int ibmock_post_recv(struct ibmock_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad,
+		     enum ibmock_interface interface)
 {
 	int err;
 
-	if (ibmock_inherited(&qp->owned) ||
-	    unlikely(qp->rq->is_srq || load_relaxed(&qp->shared->state) == IBV_QPS_RESET)) {
+	if (unlikely(interface != IBMOCK_BY_POST || ibmock_inherited(&qp->owned) || !wr || wr->next ||
+		     !ibmock_lock_quickly(&qp->lock)))
+		return post_list(qp, wr, bad, interface);
+	err = likely(ibmock_express_send(qp, wr, &wr->wr.ud)) ? 0 : post_one(qp, wr, IBMOCK_BY_POST);
+	ibmock_unlock_quickly(&qp->lock);
+	if (unlikely(err))
 		*bad = wr;
-		return ibmock_inherited(&qp->owned)
-			       ? ibmock_refuse_inherited("ibv_post_recv")
-			       : ibmock_refuse(EINVAL, "ibv_post_recv: QP %u %s", qp->ibv.qp_num,
-					       qp->rq->is_srq ? "takes its receives from an SRQ"
-							      : "is in RESET");
-	}
-	ibmock_lock(&qp->rq->lock);
-	err = ibmock_rq_post(qp->rq, wr, bad, "ibv_post_recv");
-	if (unlikely(ibmock_misuse_on))
-		ibmock_misuse_receives(qp);
-	ibmock_unlock(&qp->rq->lock);
-	if (unlikely(load_relaxed(&qp->shared->state) == IBV_QPS_ERR))
-		ibmock_qp_settle(qp);
 	return err;
 }
 

@@ -3,8 +3,8 @@
 #ifndef IBMOCK_HCA_QP_H
 #define IBMOCK_HCA_QP_H
 
+#include "hca/cells.h"
 #include "hca/mr.h"
-#include "hca/rq.h"
 
 struct ibmock_plan;
 
@@ -106,7 +106,7 @@ struct ibmock_lull {
 	uint32_t express_span; /* bytes beyond least */
 };
 
-/* What the last send found at the other end of the route; see express.c. */
+/* What the last request found at the other end of the route; see express.c. */
 struct ibmock_express {
 	uint32_t epoch; /* of the fabric; 0 if there is no note */
 	enum ibv_wr_opcode opcode;
@@ -121,9 +121,10 @@ struct ibmock_express {
 	struct ibmock_home *host;
 	struct ibmock_shared_rq *rq;
 	struct ibmock_shared_cq *cq;
-	struct ibmock_qp *local; /* the target, if it is this process's */
-	struct ibmock_qp *owner; /* the same, if the sender completes its receives */
-	uint32_t grh_for;	 /* the length of payload */
+	struct ibmock_qp *local;    /* the target, if it is this process's */
+	struct ibmock_qp *owner;    /* the same, if the sender completes its receives */
+	struct ibmock_cq *owner_cq; /* the owner's receive CQ, which the note holds */
+	uint32_t grh_for;	    /* the length of payload */
 	char grh[IBMOCK_GRH_SIZE];
 };
 
@@ -246,7 +247,7 @@ struct ibmock_full_wr {
 	typeof(((struct ibv_send_wr *)NULL)->wr.ud) ud;
 };
 
-/* post.c: the data path. */
+/* post.c and post_recv.c: the data path. */
 int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad,
 		     enum ibmock_interface interface);
 int ibmock_post_recv(struct ibmock_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);

@@ -48,10 +48,7 @@ HOT void complete(struct ibmock_qp *qp, const struct ibmock_work *work)
 		cqe->wc.opcode = IBV_WC_SEND;
 	if (unlikely(progress->error))
 		report(qp, work, cqe);
-	ibmock_cq_commit(cq, cqe, &progress->damage.send_hold);
-	/* Arrivals count towards an overrun too. */
-	if (unlikely(load_relaxed(&cq->count) == cq->capacity))
-		ibmock_cq_absorb_carefully(cq);
+	ibmock_send_commit(cq, cqe, &progress->damage.send_hold);
 	ibmock_unlock(&cq->lock);
 }
 

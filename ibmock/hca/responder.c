@@ -152,8 +152,10 @@ static enum ibmock_wait execute(struct ibmock_guest *guest)
 		return ibmock_guest_arrive(guest, &range);
 	wait = work->op->kind == IBMOCK_OP_ATOMIC ? execute_atomic(guest, &range)
 						  : ibmock_guest_copy(guest, &range, 1, work->rkey);
-	if (!wait && guest->delivery->whole && !guest->delivery->error)
+	if (!wait && guest->delivery->whole && !guest->delivery->error) {
 		ibmock_guest_count(guest);
+		ibmock_express_note(guest, &(struct ibmock_arrival){ 0 });
+	}
 	return wait;
 }
 

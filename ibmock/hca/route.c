@@ -65,6 +65,7 @@ void ibmock_route_forget(struct ibmock_qp *qp)
 	qp->route = (struct ibmock_route){ .plan = qp->route.plan };
 	qp->taken = NULL;
 	qp->express.epoch = 0;
+	ibmock_cq_hold(&qp->express.owner_cq, NULL);
 }
 
 void ibmock_route_explain(const struct ibmock_qp *qp, enum ibmock_wait wait)

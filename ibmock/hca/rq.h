@@ -56,50 +56,19 @@ static inline struct ibmock_recv *ibmock_recv_at(const struct ibmock_rq *rq, uin
 int ibmock_rq_init(struct ibmock_rq *rq, uint32_t pd, bool has_cells);
 void ibmock_rq_fini(struct ibmock_rq *rq);
 /* These need the queue's lock. */
-int ibmock_rq_post(struct ibmock_rq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, const char *call);
 int ibmock_rq_resize(struct ibmock_rq *rq, uint32_t max_wr);
 /* Makes every posted receive of a QP's own queue unavailable to senders. */
 void ibmock_rq_withdraw(struct ibmock_rq *rq);
 /* Who has taken a posted receive, or 0. The low bits are the number of the QP. */
 uint32_t ibmock_rq_taker(const struct ibmock_rq *rq, const struct ibmock_recv *recv);
 
-/* The sender's side, during a visit. */
-struct ibmock_offer {
-	struct ibmock_cells *cells;
-	struct ibmock_cell *cell;
-	uint32_t position, id, count;
-	struct ibv_sge sge[IBMOCK_MAX_SGE];
-};
-
-/* Copies the next receive. Returns 0, ENOENT if there is none, or EBUSY during a resize. */
-int ibmock_rq_peek(struct ibmock_home *host, struct ibmock_shared_rq *rq, struct ibmock_offer *offer);
-/* False if another sender was faster. */
-bool ibmock_rq_take(struct ibmock_home *host, struct ibmock_shared_rq *rq, const struct ibmock_offer *offer,
-		    uint32_t qpn);
-/* For a queue without cells: whether a receive is left for one more arrival; with take, reserves it. */
-/* A QP's datagrams have many senders, so the taker of an SRQ's receive names the inbox slot too. */
-static inline uint32_t ibmock_datagram_taker(uint32_t qpn, uint32_t position)
-{
-	return position * IBMOCK_MAX_QPNS + qpn;
-}
-
-bool ibmock_rq_credit(struct ibmock_shared_rq *rq, bool take);
-
-/* The same for a sender in the owner's process, under the CQ's lock. Only SRD must not lose what others were
- * promised. */
-HOT bool ibmock_rq_credit_here(struct ibmock_shared_rq *rq, enum ibmock_transport transport)
-{
-	if (transport == IBMOCK_SRD)
-		return ibmock_rq_credit(rq, true);
-	add_relaxed(&rq->skew, 1);
-	return true;
-}
-
 /* srq.c */
 int ibmock_srq_create(struct ibmock_pd *pd, struct ibv_srq_attr *attr, void *context,
 		      struct ibmock_srq **srq);
 int ibmock_srq_modify(struct ibmock_srq *srq, const struct ibv_srq_attr *attr, int mask);
 int ibmock_srq_destroy(struct ibmock_srq *srq);
+/* post_recv.c */
+int ibmock_post_srq_recv(struct ibmock_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 /* Raises SRQ_ERR, and fails each QP that uses it. */
 void ibmock_srq_fail(struct ibmock_srq *srq);
 

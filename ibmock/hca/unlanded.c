@@ -55,12 +55,11 @@ static uint32_t next_cq(const struct ibmock_home *host, uint32_t offset)
 bool ibmock_guest_overlaps(struct ibmock_guest *guest, const struct iovec *remote, unsigned int count,
 			   uint32_t key)
 {
-	const struct ibmock_key *entry = ibmock_key_entry(guest->host, key);
 	uint32_t first, at;
 
 	if (guest->work->op->kind == IBMOCK_OP_SEND)
 		return is_behind(guest, guest->target->cq, remote, count);
-	if (likely(!load_relaxed(&entry->receives) && !load_relaxed(&entry->window)))
+	if (likely(!ibmock_unlanded_possible(guest->host, key)))
 		return false;
 	/* The CQs before the one that it last waited for are done with. */
 	first = atomic_load(&guest->host->receivers);

@@ -3,6 +3,7 @@
 #ifndef IBMOCK_HCA_VISITOR_H
 #define IBMOCK_HCA_VISITOR_H
 
+#include "hca/claim.h"
 #include "hca/send.h"
 
 /* Not a reason to wait: the host has revoked something, so everything is checked again. */
@@ -50,6 +51,14 @@ enum ibmock_wait ibmock_guest_arrive(struct ibmock_guest *guest, const struct io
 bool ibmock_guest_overlaps(struct ibmock_guest *guest, const struct iovec *remote, unsigned int count,
 			   uint32_t key);
 void ibmock_unlanded_widen(struct ibmock_shared_cq *cq, uint64_t start, uint64_t end) COLD;
+
+/* Whether the memory of a valid key may hold receives. */
+HOT bool ibmock_unlanded_possible(const struct ibmock_home *host, uint32_t key)
+{
+	const struct ibmock_key *entry = ibmock_key_entry(host, key);
+
+	return load_relaxed(&entry->receives) || load_relaxed(&entry->window);
+}
 
 /* A payload for this range is about to be published. */
 HOT void ibmock_unlanded_add(struct ibmock_shared_cq *cq, const void *start, size_t size)

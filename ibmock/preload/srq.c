@@ -64,10 +64,7 @@ static int post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv
 		*bad = wr;
 		return err;
 	}
-	ibmock_lock(&srq->rq.lock);
-	err = ibmock_rq_post(&srq->rq, wr, bad, "ibv_post_srq_recv");
-	ibmock_unlock(&srq->rq.lock);
-	return err;
+	return ibmock_post_srq_recv(srq, wr, bad);
 }
 
 void ibmock_srq_ops(struct verbs_context *verbs)
