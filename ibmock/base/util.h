@@ -84,6 +84,14 @@ HOT void fetch_to_write(const void *line)
 #endif
 }
 
+HOT void fetch_line(const void *line, bool to_write)
+{
+	if (to_write)
+		fetch_to_write(line);
+	else
+		__builtin_prefetch(line);
+}
+
 static inline void raise_to(_Atomic uint32_t *mark, uint32_t value)
 {
 	for (uint32_t seen = atomic_load(mark);

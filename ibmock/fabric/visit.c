@@ -143,13 +143,6 @@ void ibmock_visits_revoke_qp(uint32_t qpn)
 	}
 }
 
-void ibmock_visits_await(void)
-{
-	for (struct ibmock_visit *visit = ibmock_home->visits; visit < ibmock_home->visits + IBMOCK_VISITS;
-	     visit++)
-		await(visit, atomic_load(&visit->state), 0);
-}
-
 /* The lock holds the visitor's id, the visit's ticket less its top bits, and the index of its record. */
 static uint64_t lock_word(const struct ibmock_home *home, const struct ibmock_visit *visit, uint64_t state)
 {

@@ -53,8 +53,6 @@ void ibmock_visit_unlock_atomics(struct ibmock_peer *host, struct ibmock_visit *
 /* The host's side. After the key is dead, or the QP closed: when these return, nothing more lands. */
 void ibmock_visits_revoke_key(uint32_t key);
 void ibmock_visits_revoke_qp(uint32_t qpn);
-/* Waits until each visit in progress has ended, or its thread is stopped. Not under a lock. */
-void ibmock_visits_await(void);
 
 /* The visits in progress at one moment. */
 struct ibmock_grace {

@@ -10,7 +10,7 @@
 /* Takers that are not QPs. */
 #define IBMOCK_TAKER_MOVED 1
 #define IBMOCK_TAKER_WITHDRAWN 2
-#define IBMOCK_CELLS_AHEAD 3
+#define IBMOCK_CELLS_AHEAD 12
 
 /* A cell is copied in whole words, since another thread may be reading or writing it. */
 typedef uint64_t __attribute__((may_alias, aligned(4))) ibmock_cell_word;

@@ -7,6 +7,7 @@
 
 #define IBMOCK_INBOX_CLOSED 1
 #define IBMOCK_SLOTS_AHEAD 4
+#define IBMOCK_FORESEEN_MAX 1024 /* the processor sees a longer copy coming by itself */
 
 /* The slot position in an inbox's head or tail. */
 HOT uint32_t ibmock_mark_position(uint64_t mark)
@@ -17,6 +18,12 @@ HOT uint32_t ibmock_mark_position(uint64_t mark)
 HOT char *ibmock_inbox_stage(struct ibmock_inbox *inbox, uint32_t position)
 {
 	return (char *)&inbox->slot[inbox->mask + 1] + (position & (inbox->stage_size - 1));
+}
+
+/* How much of the staging area a payload takes. */
+HOT uint32_t ibmock_inbox_staged(uint32_t size)
+{
+	return size > IBMOCK_SLOT_INLINE ? align_up(size, 64) : 0;
 }
 
 struct ibmock_claim {
@@ -32,13 +39,32 @@ HOT bool ibmock_inbox_fits(const struct ibmock_inbox *inbox, uint64_t tail, uint
 	       (int32_t)((uint32_t)tail - (uint32_t)head) <= (int32_t)inbox->stage_size;
 }
 
+/*
+ * Starts to fetch the cache lines of a later arrival, which is likely to be as long as the one that
+ * ends at mark. A sender leaves out the nearest, which the owner is about to watch.
+ */
+HOT void ibmock_inbox_foresee(struct ibmock_inbox *inbox, uint64_t mark, uint32_t size, uint32_t ahead,
+			      bool writes)
+{
+	const char *slot = (char *)&inbox->slot[(ibmock_mark_position(mark) + ahead - 1) & inbox->mask];
+	uint32_t staged = ibmock_inbox_staged(size);
+
+	fetch_line(slot, writes);
+	if (likely(offsetof(struct ibmock_slot, payload) + size <= 64))
+		return;
+	if (!staged)
+		fetch_line(slot + 64, writes);
+	for (uint32_t at = 0; staged <= IBMOCK_FORESEEN_MAX && at < staged; at += 64)
+		fetch_line(ibmock_inbox_stage(inbox, mark + (ahead - 1) * staged + at), writes);
+}
+
 /* Claims a slot with room for a payload of this size, or fails. The owner watches it, so write it all at
  * once. */
 HOT bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *cq, uint32_t size,
 			    struct ibmock_claim *claim)
 {
 	struct ibmock_inbox *inbox = ibmock_at(host, atomic_load(&cq->inbox));
-	uint32_t staged = size > IBMOCK_SLOT_INLINE ? align_up(size, 64) : 0, start;
+	uint32_t staged = ibmock_inbox_staged(size), start;
 	uint64_t tail = load_relaxed(&inbox->tail), next;
 
 	do {
@@ -60,8 +86,7 @@ HOT bool ibmock_inbox_claim(struct ibmock_home *host, struct ibmock_shared_cq *c
 	claim->inbox = inbox;
 	claim->position = ibmock_mark_position(tail);
 	claim->slot = &inbox->slot[claim->position & inbox->mask];
-	/* Not the next, which the owner is about to watch. */
-	fetch_to_write(&inbox->slot[(claim->position + IBMOCK_SLOTS_AHEAD) & inbox->mask]);
+	ibmock_inbox_foresee(inbox, next, size, IBMOCK_SLOTS_AHEAD, true);
 	claim->stage_end = start + staged;
 	claim->payload = staged ? ibmock_inbox_stage(inbox, start) : claim->slot->payload;
 	return true;
@@ -86,7 +111,7 @@ HOT void ibmock_inbox_publish(struct ibmock_home *host, struct ibmock_shared_cq 
 	store_relaxed(&inbox->last, claim->position + 1);
 	if (unlikely(before != claim->position))
 		atomic_store(&inbox->gap, 1);
-	if (unlikely(atomic_load(&cq->was_armed)))
+	if (cq->has_channel)
 		fence(memory_order_seq_cst);
 	if (unlikely(load_relaxed(&cq->armed) & wanted))
 		ibmock_notify(host, &cq->notice, IBMOCK_CQ_LOOK);

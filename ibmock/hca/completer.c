@@ -2,7 +2,6 @@
 /* The ring of completions that a program polls, and the events that they raise. */
 #include <errno.h>
 
-#include "fabric/visit.h"
 #include "hca/complete.h"
 #include "hca/idle.h"
 #include "hca/misuse.h"
@@ -149,7 +148,7 @@ NOINLINE static int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool
 
 	ibmock_lock(&cq->lock);
 	if (arrivals)
-		ibmock_inbox_drain(cq);
+		ibmock_inbox_drain_some(cq, most > 0 ? most : 0);
 	taken = likely(wc && !ibmock_misuse_on) ? hand_over(cq, most, wc, false)
 						: hand_over(cq, most, wc, ibmock_misuse_on);
 	if (unlikely(load_relaxed(&cq->shared->armed) & IBMOCK_WATCHED))
@@ -222,11 +221,6 @@ void ibmock_cq_arm(struct ibmock_cq *cq, bool solicited_only)
 {
 	if (!cq->ibv.channel)
 		return;
-	if (unlikely(!load_acquire(&cq->senders_fence))) {
-		atomic_store(&cq->shared->was_armed, true);
-		ibmock_visits_await();
-		store_release(&cq->senders_fence, true);
-	}
 	ibmock_lock(&cq->lock);
 	/* Only what comes later raises the event. A sender publishes, and then looks at the flag. */
 	ibmock_cq_absorb(cq);

@@ -145,6 +145,7 @@ int ibmock_cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
 		return err;
 	}
 	cq->ignores_overrun = flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
+	cq->shared->has_channel = attr->channel;
 	cq->shared->timestamps = attr->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS;
 	list_init(&cq->held);
 	list_init(&cq->receivers);

@@ -55,13 +55,13 @@ struct ibmock_cq {
 	struct list held;
 	uint64_t appended, release_at; /* completions so far; the count at which a held one is due */
 	bool failed, ignores_overrun;
+	bool lags;    /* the last poll left arrivals in the inbox */
 	bool careful; /* payloads land in memory that may be unmapped */
 
 	struct ibmock_lock batch_lock; /* from ibv_start_poll() to ibv_end_poll() */
 	struct ibmock_cqe current;
-	atomic_bool senders_fence; /* all of them have seen shared->was_armed */
-	_Atomic uint32_t holders;  /* of this memory: the program, and notes of express.c */
-	uint32_t owed;		   /* misuse.c's, as is the next */
+	_Atomic uint32_t holders; /* of this memory: the program, and notes of express.c */
+	uint32_t owed;		  /* misuse.c's, as is the next */
 	bool found_small;
 	_Atomic uint32_t unacked; /* completion events */
 	struct list receivers;	  /* in the list of CQs that have an inbox */
@@ -149,6 +149,8 @@ void ibmock_inbox_init(struct ibmock_cq *cq);
 int ibmock_inbox_replace(struct ibmock_cq *cq, uint32_t entries);
 void ibmock_inbox_free(struct ibmock_cq *cq);
 void ibmock_inbox_drain(struct ibmock_cq *cq);
+/* For a poll: adds at least this many completions to the ring, if so many have arrived. */
+void ibmock_inbox_drain_some(struct ibmock_cq *cq, uint32_t wanted);
 
 HOT bool ibmock_inbox_ready(const struct ibmock_cq *cq)
 {

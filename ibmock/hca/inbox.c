@@ -14,6 +14,7 @@
 #define MOST_SLOTS 4096
 #define LEAST_STAGE (4 * IBMOCK_STAGE_MAX)
 #define MOST_STAGE (512U << 10)
+#define BATCH 16
 #define HOLE_ROUNDS 96
 
 struct retired {
@@ -37,12 +38,10 @@ static struct ibmock_slot *published(struct ibmock_inbox *inbox, uint32_t positi
 
 static void deliver(struct ibmock_cq *cq, struct ibmock_inbox *inbox, const struct ibmock_slot *slot)
 {
-	uint32_t size = slot->arrival.size;
+	uint32_t staged = ibmock_inbox_staged(slot->arrival.size);
 
 	ibmock_receive_slot(cq, slot,
-			    size <= IBMOCK_SLOT_INLINE
-				    ? slot->payload
-				    : ibmock_inbox_stage(inbox, slot->stage_end - align_up(size, 64)));
+			    staged ? ibmock_inbox_stage(inbox, slot->stage_end - staged) : slot->payload);
 }
 
 static void free_inbox(struct ibmock_inbox *inbox)
@@ -126,27 +125,32 @@ static void watch(struct ibmock_cq *cq)
 	__builtin_prefetch(&cq->inbox->slot[(position + 1) & cq->inbox->mask]);
 }
 
-static void drain_current(struct ibmock_cq *cq)
+/* Stops when the ring has this many completions. Returns whether arrivals may be left for that reason. */
+static bool drain_current(struct ibmock_cq *cq, uint32_t enough)
 {
 	struct ibmock_inbox *inbox = cq->inbox;
 	uint64_t head = cq->head;
 
 	/* Bounded, or a fast sender could keep the poller here. */
-	for (uint32_t left = inbox->room; left; left--) {
-		const struct ibmock_slot *slot = published(inbox, ibmock_mark_position(head));
+	for (uint32_t left = inbox->room; left && load_relaxed(&cq->count) < enough; left--) {
+		uint32_t position = ibmock_mark_position(head);
+		const struct ibmock_slot *slot = published(inbox, position);
 
 		if (!slot)
 			break;
+		head = (uint64_t)(position + 1) << 32 | slot->stage_end;
+		if (cq->lags)
+			ibmock_inbox_foresee(inbox, head, slot->arrival.size, BATCH, false);
 		if (unlikely(!list_empty(&cq->retired)))
 			drain_retired(cq);
 		deliver(cq, inbox, slot);
-		head = (uint64_t)(ibmock_mark_position(head) + 1) << 32 | slot->stage_end;
 	}
-	if (head == cq->head)
-		return;
-	cq->head = head;
-	store_release(&inbox->head, head);
-	watch(cq);
+	if (head != cq->head) {
+		cq->head = head;
+		store_release(&inbox->head, head);
+		watch(cq);
+	}
+	return load_relaxed(&cq->count) >= enough;
 }
 
 COLD static void close_gap(struct ibmock_cq *cq)
@@ -156,7 +160,7 @@ COLD static void close_gap(struct ibmock_cq *cq)
 	atomic_store(&cq->inbox->gap, 0);
 	end = ibmock_mark_position(atomic_load(&cq->inbox->tail));
 	for (unsigned int round = 0; round < HOLE_ROUNDS; ibmock_backoff(&round)) {
-		drain_current(cq);
+		drain_current(cq, UINT32_MAX);
 		if ((int32_t)(ibmock_mark_position(cq->head) - end) >= 0)
 			return;
 	}
@@ -164,15 +168,38 @@ COLD static void close_gap(struct ibmock_cq *cq)
 		atomic_store(&cq->inbox->gap, 1);
 }
 
-void ibmock_inbox_drain(struct ibmock_cq *cq)
+HOT void drain(struct ibmock_cq *cq, uint32_t enough)
 {
 	if (unlikely(!cq->inbox))
 		return;
 	if (unlikely(!list_empty(&cq->retired)))
 		drain_retired(cq);
-	drain_current(cq);
+	cq->lags = drain_current(cq, enough);
 	if (unlikely(load_relaxed(&cq->inbox->gap)))
 		close_gap(cq);
+}
+
+void ibmock_inbox_drain(struct ibmock_cq *cq)
+{
+	drain(cq, UINT32_MAX);
+}
+
+/*
+ * A poller that stays on a sender's heels waits for each slot's cache line, and makes the sender wait
+ * too. So it takes a batch, and fetches the next. Near an overrun it takes all, so that none is hidden.
+ */
+void ibmock_inbox_drain_some(struct ibmock_cq *cq, uint32_t wanted)
+{
+	uint32_t count = load_relaxed(&cq->count), safe, probe;
+
+	drain(cq, max_u64((uint64_t)count + wanted, BATCH));
+	if (!cq->lags)
+		return;
+	safe = min_u64(cq->inbox->room, cq->capacity - load_relaxed(&cq->count)) / 2;
+	/* Looking a little earlier keeps to one cache line for many polls. */
+	probe = ibmock_mark_position(cq->head) + safe;
+	if (published(cq->inbox, safe >= 256 ? probe - probe % 128 : probe))
+		ibmock_inbox_drain(cq);
 }
 
 void ibmock_inbox_init(struct ibmock_cq *cq)

@@ -118,8 +118,7 @@ struct ibmock_shared_cq {
 	_Atomic uint32_t inbox; /* offset */
 	_Atomic uint32_t armed;
 	_Atomic uint32_t next; /* in home->receivers */
-	atomic_bool was_armed; /* so senders need a fence before they look at armed */
-	bool timestamps;
+	bool has_channel, timestamps;
 	/* The addresses that payloads from connected QPs have been bound for. */
 	_Atomic uint64_t lowest, highest;
 	OWN_LINE struct ibmock_notice notice;
