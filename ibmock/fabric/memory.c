@@ -28,6 +28,12 @@ static struct iovec piece_at(const struct iovec *list, size_t offset, size_t mos
 	return (struct iovec){ (char *)list->iov_base + offset, min_u64(list->iov_len - offset, most) };
 }
 
+void ibmock_copy_in_steps(void *to, const void *from, size_t size)
+{
+	for (size_t at = 0; at < size; at += IBMOCK_COPY_STEP)
+		memmove((char *)to + at, (const char *)from + at, min_u64(size - at, IBMOCK_COPY_STEP));
+}
+
 void ibmock_iov_gather(void *to, const struct iovec *list, size_t offset, size_t size)
 {
 	for (size_t done = 0; done < size;) {

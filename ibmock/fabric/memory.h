@@ -47,6 +47,10 @@ bool ibmock_memory_read_safely(void *to, const void *from, size_t size);
 /* Whether all of the range is mapped with these rights, as pinning it would find. */
 bool ibmock_memory_accessible(void *start, size_t size, bool writable);
 
+/* For a few KiB glibc uses `rep movsb`, which is slow on some processors unless both ends are aligned. */
+#define IBMOCK_COPY_STEP 2048
+void ibmock_copy_in_steps(void *to, const void *from, size_t size);
+
 /* memcpy() without the call for the shortest sizes. */
 HOT void ibmock_copy_bytes(void *to, const void *from, size_t size)
 {
@@ -62,6 +66,8 @@ HOT void ibmock_copy_bytes(void *to, const void *from, size_t size)
 	} else if (size && size < 8) {
 		for (size_t i = 0; i < size; i++)
 			((volatile char *)to)[i] = ((const char *)from)[i];
+	} else if (size > IBMOCK_COPY_STEP) {
+		ibmock_copy_in_steps(to, from, size);
 	} else {
 		memmove(to, from, size);
 	}

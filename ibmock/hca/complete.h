@@ -14,16 +14,28 @@ HOT char *ibmock_receive_room(struct ibmock_key_memo *memo, const struct ibmock_
 	return ibmock_key_recall(memo, home, sge, length, pd, IBV_ACCESS_LOCAL_WRITE);
 }
 
-/* A long ring of buffers does not stay in the cache, and the next message is likely to be as long as the
- * last. */
+HOT void ibmock_receive_fetch(const struct ibmock_rq *rq, uint32_t id, uint32_t length)
+{
+	const struct ibmock_recv *recv = ibmock_recv_at(rq, id);
+
+	if (id < rq->room && load_acquire(&recv->state) == IBMOCK_RECV_POSTED && recv->count)
+		for (uint32_t at = 0; at < length; at += 64)
+			fetch_to_write((const char *)(uintptr_t)recv->sge->addr + at);
+}
+
+/*
+ * A long ring of buffers stays neither in the cache nor in the TLB, and later messages are likely to be
+ * as long as the one that has filled this receive. Several short fetches share one wait for the page tables.
+ */
 HOT void ibmock_receive_foresee(const struct ibmock_rq *rq, uint32_t id, uint32_t length)
 {
-	const struct ibmock_recv *next = ibmock_recv_at(rq, id);
-
-	if (rq->room >= 256 && id < rq->room && load_acquire(&next->state) == IBMOCK_RECV_POSTED &&
-	    next->count)
-		for (uint32_t at = 0; at < min_u64(length, 4096); at += 64)
-			fetch_to_write((const char *)(uintptr_t)next->sge->addr + at);
+	if (rq->room < 256)
+		return;
+	if (length > 128)
+		ibmock_receive_fetch(rq, id + 1, min_u64(length, 4096));
+	else if (id % 8 == 0)
+		for (uint32_t later = id + 4; later < id + 12; later++)
+			ibmock_receive_fetch(rq, later, length);
 }
 
 /*

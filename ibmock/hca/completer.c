@@ -46,8 +46,7 @@ HOT void drop_first(struct ibmock_cq *cq, const struct ibmock_cqe *first)
 
 static void announce(struct ibmock_cq *cq, const struct ibmock_cqe *cqe, uint32_t armed)
 {
-	if (!(armed & IBMOCK_ARMED) &&
-	    !(armed & IBMOCK_ARMED_SOLICITED && (cqe->solicited || cqe->wc.status)))
+	if (!ibmock_cqe_wakes(cqe, armed))
 		return;
 	atomic_fetch_and(&cq->shared->armed, IBMOCK_WATCHED);
 	ibmock_events_raise(&to_channel(cq->ibv.channel)->events,
@@ -166,7 +165,7 @@ NOINLINE static int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool
 /* The same where the ring has completions and nothing else needs doing. It makes no call. */
 HOT int take_waiting(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 {
-	if (unlikely(!wc || ibmock_misuse_on || load_relaxed(&cq->shared->armed) ||
+	if (unlikely(!wc || ibmock_misuse_on || load_relaxed(&cq->shared->armed) & IBMOCK_WATCHED ||
 		     !ibmock_lock_quickly(&cq->lock)))
 		return take(cq, most, wc, false);
 	most = hand_over(cq, most, wc, false);

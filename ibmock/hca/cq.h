@@ -106,6 +106,11 @@ HOT struct ibmock_cqe *ibmock_cq_entry(const struct ibmock_cq *cq, uint32_t plac
 	return &cq->ring[place > cq->capacity ? place - cq->capacity - 1 : place];
 }
 
+HOT bool ibmock_cqe_wakes(const struct ibmock_cqe *cqe, uint32_t armed)
+{
+	return armed & IBMOCK_ARMED || (armed & IBMOCK_ARMED_SOLICITED && (cqe->solicited || cqe->wc.status));
+}
+
 /* These need the CQ's lock. An entry is filled in between the first two. hold may be NULL. */
 HOT struct ibmock_cqe *ibmock_cq_begin(struct ibmock_cq *cq)
 {
@@ -114,9 +119,10 @@ HOT struct ibmock_cqe *ibmock_cq_begin(struct ibmock_cq *cq)
 
 HOT void ibmock_cq_commit(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct ibmock_hold *hold)
 {
-	uint32_t count = load_relaxed(&cq->count);
+	uint32_t count = load_relaxed(&cq->count), armed = load_relaxed(&cq->shared->armed);
 
-	if (likely(count < cq->plain_below && !load_relaxed(&cq->shared->armed) && !(hold && hold->delay_us)))
+	if (likely(count < cq->plain_below && !(hold && hold->delay_us) &&
+		   (likely(!armed) || !ibmock_cqe_wakes(cqe, armed))))
 		store_relaxed(&cq->count, count + 1);
 	else
 		ibmock_cq_commit_with_care(cq, cqe, hold);

@@ -86,6 +86,7 @@ HOT bool find_payload(struct ibmock_qp *qp, const struct ibv_send_wr *wr, struct
 	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
 	uint64_t length = 0;
 
+#pragma GCC unroll 2
 	for (uint32_t i = 0; i < payload->count; length += payload->piece[i++].iov_len) {
 		const struct ibv_sge *sge = &wr->sg_list[i];
 		struct iovec *piece = &payload->piece[i];
@@ -101,6 +102,7 @@ HOT bool find_payload(struct ibmock_qp *qp, const struct ibv_send_wr *wr, struct
 
 HOT void copy_payload(char *to, const struct payload *payload)
 {
+#pragma GCC unroll 2
 	for (uint32_t i = 0; i < payload->count; to += payload->piece[i++].iov_len)
 		if (payload->piece[i].iov_len)
 			ibmock_copy_bytes(to, payload->piece[i].iov_base, payload->piece[i].iov_len);
@@ -161,8 +163,8 @@ HOT bool datagram_here(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const
 	copy_payload(to + note->headroom, payload);
 	count(qp->route.target->endpoint.counters[IBMOCK_BANK_RECV].value, IBMOCK_RX_PACKETS, 1,
 	      payload->length);
+	ibmock_receive_foresee(rq, rq->oldest, note->headroom + payload->length);
 	complete_here(qp, wr, rq->oldest, payload->length);
-	ibmock_receive_foresee(rq, rq->oldest, note->arrival.length);
 	return true;
 }
 
@@ -369,8 +371,9 @@ HOT bool send_pieces(struct ibmock_qp *qp, const struct ibv_send_wr *wr, const t
 	{                                                                             \
 		return send_pieces(qp, wr, ud, way, here, pieces);                    \
 	}
-#define VARIANTS(name, way, here)           \
-	VARIANT(name##_whole, way, here, 1) \
+#define VARIANTS(name, way, here)            \
+	VARIANT(name##_whole, way, here, 1)  \
+	VARIANT(name##_headed, way, here, 2) \
 	VARIANT(name##_gathered, way, here, wr->num_sge)
 
 /* clang-format off */
@@ -380,7 +383,8 @@ VARIANTS(datagram_here, DATAGRAM, true)
 VARIANTS(datagram_away, DATAGRAM, false)
 VARIANT(write_anywhere, WRITE, false, wr->num_sge)
 
-#define SEND(name) (wr->num_sge == 1 ? name##_whole(qp, wr, ud) : name##_gathered(qp, wr, ud))
+#define SEND(name) (wr->num_sge == 1 ? name##_whole(qp, wr, ud) : \
+		    wr->num_sge == 2 ? name##_headed(qp, wr, ud) : name##_gathered(qp, wr, ud))
 /* clang-format on */
 
 /* Direct calls: an indirect one is slow where the kernel guards against speculation. */

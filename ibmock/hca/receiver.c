@@ -103,9 +103,7 @@ HOT enum ibmock_error land(struct ibmock_qp *qp, uint32_t id, uint32_t length, c
 	if (unlikely(!to || !size || payload->iov_len != size || qp->recv_cq->careful || ibmock_misuse_on))
 		return land_in_pieces(qp, id, length, payload, size);
 	ibmock_copy_bytes(to + length - size, payload->iov_base, size);
-	if (id % 8 == 0)
-		for (uint32_t next = id + 8; next < id + 16; next++)
-			ibmock_receive_foresee(qp->rq, next, min_u64(length, 128));
+	ibmock_receive_foresee(qp->rq, id, min_u64(length, 128));
 	return IBMOCK_OK;
 }
 
