@@ -111,7 +111,8 @@ static void print_row(struct perf_flow *flow)
 
 static inline void count(struct perf_flow *flow, uint64_t seq)
 {
-	if (perf_meter_count(&flow->meter, seq))
+	/* Only the client's times are reported, and the clock costs a tenth of a short message. */
+	if (perf_meter_count(&flow->meter, seq, flow->client))
 		note_stall(flow);
 	if (atomic_load_explicit(&flow->meter.row_due, memory_order_relaxed))
 		print_row(flow);

@@ -8,7 +8,9 @@
 #include <stdarg.h>
 
 /* Calls to UCX between two looks at the side channel, which cost a system call each. */
-#define PROGRESS_BURST 128
+/* Rounds of progress between looks at the control socket, during which the peer is not served. */
+#define LEAST_BURST 128
+#define MOST_BURST 8192
 
 static bool arm(struct perf_flow *flow)
 {
@@ -76,11 +78,11 @@ bool perf_flow_flush(struct perf_flow *flow)
 }
 
 /* The peer may need this end to acknowledge, to resend, or to carry out emulated puts and atomics. */
-static void serve_peer(struct perf_flow *flow)
+static void serve_peer(struct perf_flow *flow, unsigned int burst)
 {
 	unsigned int events = 0;
 
-	for (int i = 0; i < PROGRESS_BURST; i++)
+	for (unsigned int i = 0; i < burst; i++)
 		events += ucp_worker_progress(flow->link.worker);
 	if (events)
 		return;
@@ -102,14 +104,15 @@ bool perf_flow_exchange(struct perf_flow *flow, json_t *message, bool progress)
 	perf_control_send(flow->control, perf_flow_channel(flow), message);
 	json_decref(flow->reply);
 	flow->reply = NULL;
-	while (!perf_flow_failed(flow)) {
+	for (unsigned int burst = LEAST_BURST; !perf_flow_failed(flow);
+	     burst += burst < MOST_BURST && !flow->options->sleep ? LEAST_BURST : 0) {
 		bool serving = progress && flow->link.worker && perf_flow_running(flow);
 
 		flow->reply = perf_control_take(flow->control, perf_flow_channel(flow), serving ? 0 : 1);
 		if (flow->reply)
 			break;
 		if (serving)
-			serve_peer(flow);
+			serve_peer(flow, burst);
 	}
 	if (perf_json_number(flow->reply, "cut")) {
 		cut = true;

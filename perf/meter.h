@@ -60,13 +60,14 @@ static inline bool perf_meter_gap(struct perf_meter *meter, uint64_t *gap)
 	return true;
 }
 
-/* Counts iteration seq, unless it is a repeat. Returns whether it took longer than any before. */
-static inline bool perf_meter_count(struct perf_meter *meter, uint64_t seq)
+/* Counts iteration seq, unless it is a repeat. Returns whether it is timed, and took longer than any before.
+ */
+static inline bool perf_meter_count(struct perf_meter *meter, uint64_t seq, bool timed)
 {
 	if (seq < perf_meter_done(meter))
 		return false;
 	atomic_store_explicit(&meter->done, seq + 1, memory_order_relaxed);
-	return perf_meter_gap(meter, &meter->samples[meter->sample_count++ % PERF_SAMPLES]);
+	return timed && perf_meter_gap(meter, &meter->samples[meter->sample_count++ % PERF_SAMPLES]);
 }
 
 /* Before the first iteration, and before the first one that is measured. */
