@@ -13,7 +13,7 @@ tests_libverbs_a_SOURCES = tests/verbs/support/support.h tests/verbs/support/cas
 ADAPTER_TESTS = tests/verbs/concurrency tests/verbs/datagram tests/verbs/device \
 	tests/verbs/environment tests/verbs/errors tests/verbs/events tests/verbs/extended \
 	tests/verbs/memory tests/verbs/model tests/verbs/ordering tests/verbs/queues tests/verbs/reliability \
-	tests/verbs/states tests/verbs/transfer
+	tests/verbs/states tests/verbs/transfer tests/verbs/warm
 check_PROGRAMS += $(ADAPTER_TESTS)
 TESTS += $(ADAPTER_TESTS)
 tests_verbs_concurrency_LDADD = $(VERBS_TEST_LIBS)
@@ -30,6 +30,7 @@ tests_verbs_queues_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_reliability_LDADD = $(MOCK_TEST_LIBS)
 tests_verbs_states_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_transfer_LDADD = $(VERBS_TEST_LIBS)
+tests_verbs_warm_LDADD = $(VERBS_TEST_LIBS)
 endif
 
 TESTS += tests/e2e/exports.sh
