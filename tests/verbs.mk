@@ -30,7 +30,7 @@ tests_verbs_queues_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_reliability_LDADD = $(MOCK_TEST_LIBS)
 tests_verbs_states_LDADD = $(VERBS_TEST_LIBS)
 tests_verbs_transfer_LDADD = $(VERBS_TEST_LIBS)
-tests_verbs_warm_LDADD = $(VERBS_TEST_LIBS)
+tests_verbs_warm_LDADD = $(MOCK_TEST_LIBS)
 endif
 
 TESTS += tests/e2e/exports.sh

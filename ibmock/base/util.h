@@ -66,12 +66,20 @@ static inline uint32_t round_up_pow2(uint32_t value)
 	return value <= 1 ? 1 : 1U << (32 - __builtin_clz(value - 1));
 }
 
-/* For more than 80 bytes gcc would use `rep stos`, which takes longer to start than a message does. */
+/* For larger blocks gcc would use `rep stos` and `rep movs`, which take longer to start than a message does.
+ */
 HOT void zero_quickly(void *block, size_t size)
 {
 #pragma GCC unroll 4
 	for (size_t at = 0; at < size; at += 64)
 		__builtin_memset((char *)block + at, 0, min_u64(64, size - at));
+}
+
+HOT void copy_quickly(void *to, const void *from, size_t size)
+{
+#pragma GCC unroll 8
+	for (size_t at = 0; at < size; at += 64)
+		__builtin_memcpy((char *)to + at, (const char *)from + at, min_u64(64, size - at));
 }
 
 /* Starts to fetch a cache line that another core has, for writing. */

@@ -170,6 +170,24 @@ NOINLINE static int post_one(struct ibmock_qp *qp, const struct ibv_send_wr *wr,
 	return 0;
 }
 
+NOINLINE static int post_elsewhere(struct ibmock_qp *qp, const struct ibv_send_wr *wr,
+				   enum ibmock_interface interface)
+{
+	const typeof(wr->wr.ud) *ud = destination(wr, interface);
+
+	return ibmock_route_switch(qp, ud->remote_qpn) && ibmock_express_send(qp, wr, ud)
+		       ? 0
+		       : post_one(qp, wr, interface);
+}
+
+HOT int post(struct ibmock_qp *qp, const struct ibv_send_wr *wr, enum ibmock_interface interface)
+{
+	if (likely(ibmock_express_send(qp, wr, destination(wr, interface))))
+		return 0;
+	return ibmock_connected(qp->transport) ? post_one(qp, wr, interface)
+					       : post_elsewhere(qp, wr, interface);
+}
+
 NOINLINE static int post_list(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad,
 			      enum ibmock_interface interface)
 {
@@ -182,9 +200,7 @@ NOINLINE static int post_list(struct ibmock_qp *qp, struct ibv_send_wr *wr, stru
 	ibmock_lock(&qp->lock);
 	if (interface == IBMOCK_BY_WR && wr && wr->next)
 		err = check_batch(qp, wr);
-	while (wr && likely(!err) &&
-	       (ibmock_express_send(qp, wr, destination(wr, interface)) ||
-		!(err = post_one(qp, wr, interface))))
+	while (wr && likely(!err) && !(err = post(qp, wr, interface)))
 		wr = wr->next;
 	ibmock_unlock(&qp->lock);
 	if (unlikely(err))
@@ -200,7 +216,7 @@ int ibmock_post_send(struct ibmock_qp *qp, struct ibv_send_wr *wr, struct ibv_se
 	if (unlikely(interface != IBMOCK_BY_POST || ibmock_inherited(&qp->owned) || !wr || wr->next ||
 		     !ibmock_lock_quickly(&qp->lock)))
 		return post_list(qp, wr, bad, interface);
-	err = likely(ibmock_express_send(qp, wr, &wr->wr.ud)) ? 0 : post_one(qp, wr, IBMOCK_BY_POST);
+	err = post(qp, wr, IBMOCK_BY_POST);
 	ibmock_unlock_quickly(&qp->lock);
 	if (unlikely(err))
 		*bad = wr;

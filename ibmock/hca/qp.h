@@ -172,10 +172,11 @@ struct ibmock_qp {
 	struct ibmock_route route;
 	struct ibmock_express express;
 	struct ibmock_lull lull;
-	struct ibmock_offer *taken; /* a receive of the peer's that is still to be completed */
-	uint32_t taken_from;	    /* the tag of the peer QP at that time, or 0 */
-	void *fault_state;	    /* inject.c's */
-	bool flushed;		    /* the move to the error state is complete */
+	struct ibmock_parked *parked; /* route.c's */
+	struct ibmock_offer *taken;   /* a receive of the peer's that is still to be completed */
+	uint32_t taken_from;	      /* the tag of the peer QP at that time, or 0 */
+	void *fault_state;	      /* inject.c's */
+	bool flushed;		      /* the move to the error state is complete */
 	bool announces_drain;
 	bool draining; /* in SQD, with requests in progress */
 	struct ibv_qp_attr attr;

@@ -5,6 +5,15 @@
 
 #include "hca/send.h"
 
+#define PARKED 31 /* a prime, since the peers' QP numbers tend to be evenly spaced */
+
+/* A route that no rule touches, and its note, while the QP sends elsewhere. */
+struct ibmock_parked {
+	struct ibmock_route route;
+	struct ibmock_express express;
+	uint32_t version; /* of the sending QP */
+};
+
 static enum ibmock_wait find_block(const struct ibmock_qp *qp)
 {
 	const struct ibmock_route *route = &qp->route;
@@ -57,15 +66,59 @@ void ibmock_route_refresh(struct ibmock_qp *qp, const struct ibmock_address *add
 	ibmock_inject_plan(qp);
 }
 
+static void let_go(struct ibmock_route *route, struct ibmock_express *express)
+{
+	ibmock_peer_put(route->peer);
+	free(route->lost);
+	ibmock_cq_hold(&express->owner_cq, NULL);
+}
+
+/* What the first holds goes to the second. */
+HOT void move(struct ibmock_route *route, struct ibmock_express *express, struct ibmock_route *to_route,
+	      struct ibmock_express *to_express)
+{
+	if (unlikely(to_route->peer || to_route->lost || to_express->owner_cq))
+		let_go(to_route, to_express);
+	copy_quickly(to_route, route, sizeof(*route));
+	copy_quickly(to_express, express, sizeof(*express));
+	route->peer = NULL;
+	route->lost = NULL;
+	express->owner_cq = NULL;
+	express->epoch = 0;
+}
+
+bool ibmock_route_switch(struct ibmock_qp *qp, uint32_t qpn)
+{
+	uint32_t version = load_relaxed(&qp->shared->version);
+	struct ibmock_parked *parked;
+
+	if (qpn == qp->route.qpn || !list_empty(&qp->queue) || !list_empty(&qp->loose))
+		return false;
+	if (qp->express.epoch && !qp->lull.plan &&
+	    (qp->parked || (qp->parked = calloc(PARKED, sizeof(*parked))))) {
+		parked = &qp->parked[qp->route.qpn % PARKED];
+		move(&qp->route, &qp->express, &parked->route, &parked->express);
+		parked->version = version;
+	}
+	parked = qp->parked ? &qp->parked[qpn % PARKED] : NULL;
+	if (!parked || !parked->express.epoch || parked->route.qpn != qpn || parked->version != version)
+		return false;
+	move(&parked->route, &parked->express, &qp->route, &qp->express);
+	qp->lull.plan = NULL;
+	return true;
+}
+
 void ibmock_route_forget(struct ibmock_qp *qp)
 {
-	ibmock_peer_put(qp->route.peer);
-	free(qp->route.lost);
+	for (unsigned int i = 0; qp->parked && i < PARKED; i++)
+		let_go(&qp->parked[i].route, &qp->parked[i].express);
+	let_go(&qp->route, &qp->express);
+	free(qp->parked);
 	free(qp->taken);
 	qp->route = (struct ibmock_route){ .plan = qp->route.plan };
+	qp->parked = NULL;
 	qp->taken = NULL;
 	qp->express.epoch = 0;
-	ibmock_cq_hold(&qp->express.owner_cq, NULL);
 }
 
 void ibmock_route_explain(const struct ibmock_qp *qp, enum ibmock_wait wait)

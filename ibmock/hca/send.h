@@ -57,6 +57,8 @@ bool ibmock_express_send(struct ibmock_qp *qp, const struct ibv_send_wr *wr, con
 
 /* route.c */
 void ibmock_route_refresh(struct ibmock_qp *qp, const struct ibmock_address *address, uint32_t qpn);
+/* For datagrams: sets the route and its note aside. True if it has those for this other QP in their place. */
+bool ibmock_route_switch(struct ibmock_qp *qp, uint32_t qpn);
 void ibmock_route_forget(struct ibmock_qp *qp);
 /* Leaves the reason why nothing comes back on the route. */
 void ibmock_route_explain(const struct ibmock_qp *qp, enum ibmock_wait wait);

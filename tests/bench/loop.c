@@ -3,6 +3,7 @@
  * Times plain verbs in one process, on any libibverbs.
  *
  * usage: loop ud|rc BYTES [THREADS [QPS MRS]]   ns for a receive, a send and two polls
+ *        loop fan BYTES                         the same on UD, to four QPs in turn
  *        loop register BYTES                    ns to register and deregister
  *        loop connect                           ns to make, connect and destroy an RC QP
  *        loop open                              ms until the first device is open
@@ -16,6 +17,7 @@
 #define GRH 40
 #define QKEY 0x1234
 #define DEPTH 16
+#define FAN 4
 
 static struct ibv_context *context;
 static struct ibv_pd *pd;
@@ -135,16 +137,40 @@ static void poll_one(struct ibv_cq *cq)
 	must(polled == 1 && wc.status == IBV_WC_SUCCESS);
 }
 
-static void message(void *arg)
+static inline void pass(struct lane *from, struct lane *to)
 {
-	struct lane *lane = arg;
 	struct ibv_recv_wr *bad_recv;
 	struct ibv_send_wr *bad_send;
 
-	must(!ibv_post_recv(lane->qp, &lane->recv, &bad_recv) &&
-	     !ibv_post_send(lane->qp, &lane->send, &bad_send));
-	poll_one(lane->qp->send_cq);
-	poll_one(lane->qp->recv_cq);
+	must(!ibv_post_recv(to->qp, &to->recv, &bad_recv) &&
+	     !ibv_post_send(from->qp, &from->send, &bad_send));
+	poll_one(from->qp->send_cq);
+	poll_one(to->qp->recv_cq);
+}
+
+static void message(void *lane)
+{
+	pass(lane, lane);
+}
+
+static void fan_out(void *arg)
+{
+	struct lane *lanes = arg;
+
+	for (int i = 1; i <= FAN; i++) {
+		lanes->send.wr.ud.remote_qpn = lanes[i].qp->qp_num;
+		pass(lanes, &lanes[i]);
+	}
+}
+
+static double time_fan(void)
+{
+	struct lane lanes[1 + FAN] = { 0 };
+
+	type = IBV_QPT_UD;
+	for (size_t i = 0; i < ARRAY_SIZE(lanes); i++)
+		make_lane(&lanes[i]);
+	return time_steps(fan_out, lanes) / FAN;
 }
 
 static void *run_lane(void *arg)
@@ -214,6 +240,8 @@ int main(int argc, char **argv)
 		result = time_steps(register_once, (void *)(uintptr_t)make_buffer(size).addr);
 	} else if (!strcmp(argv[1], "connect")) {
 		result = time_steps(connect_once, make_cq());
+	} else if (!strcmp(argv[1], "fan")) {
+		result = time_fan();
 	} else if (!strcmp(argv[1], "memory")) {
 		make_crowd(numbers[0], 0);
 		result = resident_kib() - before;

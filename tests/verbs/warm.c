@@ -2,6 +2,7 @@
 /* After thousands of like requests the adapter takes its quickest ways, and every check must still hold. */
 #include <pthread.h>
 
+#include "ibmock.h"
 #include "support/support.h"
 
 #define ROUNDS 2200 /* until the locks have a regular */
@@ -159,6 +160,53 @@ static void another_thread_destroys_the_target_and_its_cq(void)
 	}
 }
 
+#define TARGETS 40 /* more than a QP keeps routes for */
+
+static void send_to(struct ep *from, struct ep *to, uint32_t seed)
+{
+	from->peer = to->self;
+	fill(from, 0, 16, seed);
+	post(from, SEND, .length = 16);
+	expect_ok(from, SQ);
+}
+
+static void expect_from(struct ep *from, struct ep *to, uint32_t seed)
+{
+	post_recv(to, .length = 128);
+	send_to(from, to, seed);
+	assert_int_equal(expect_ok(to, RQ).qp_num, to->self.qpn);
+	expect_data(to, headroom(to), 16, seed);
+}
+
+static void datagrams_go_to_many_in_turn(void)
+{
+	struct pair p = PAIR();
+	struct ep *to[TARGETS];
+	uint64_t state = 1, rule;
+
+	for (int i = 0; i < TARGETS; i++) {
+		to[i] = ep_open(OPTS(.host = p.b->opts.host, .size = 4 * KIB));
+		ep_connect(to[i], p.a->self);
+	}
+	for (uint32_t seed = 1; seed < 600; seed++)
+		expect_from(p.a, to[random_below(&state, seed % 2 ? 3 : TARGETS)], seed);
+
+	/* What changes while the route is set aside counts. */
+	expect_from(p.a, to[0], 1);
+	expect_from(p.a, to[1], 2);
+	expect_from(p.a, to[2], 3);
+	assert_int_equal(ep_modify(to[0], (struct ibv_qp_attr){ .qkey = 1 }, IBV_QP_QKEY), 0);
+	post_recv(to[0], .length = 128);
+	send_to(p.a, to[0], 4);
+	expect_no_wc(to[0], RQ);
+	expect_from(p.a, to[2], 5);
+	assert_int_equal(ibmock_fault_add("drop", &rule), 0);
+	post_recv(to[1], .length = 128);
+	send_to(p.a, to[1], 6);
+	expect_no_wc(to[1], RQ);
+	ep_close(p.a);
+}
+
 /* The poller is a, which can then poll without a deadline. Message id has id % 200 bytes. */
 static void send_numbered(struct pair p, uint32_t id)
 {
@@ -219,6 +267,7 @@ static const struct test_case cases[] = {
 	CASE(a_stopped_queue_flushes_and_then_refuses_receives, .on = RC | UD),
 	CASE(nothing_lands_in_a_deregistered_receive, .on = RC | UD, BOTH),
 	CASE(another_thread_destroys_the_target_and_its_cq, .on = UC | UD),
+	CASE(datagrams_go_to_many_in_turn, .on = UD, BOTH),
 	CASE(a_poll_gets_all_that_it_asks_of_a_backlog, .on = RC | UD, .peer = PROCESS),
 	CASE(a_slow_poller_does_not_hide_an_overrun, .peer = PROCESS, ROWS(depths)),
 };
