@@ -38,6 +38,7 @@ static inline void pin(int index)
 /* Nanoseconds for one call of step, in batches that double until one takes long enough. */
 static inline double time_steps(void (*step)(void *arg), void *arg)
 {
+	step(arg); /* pays for the page faults */
 	for (uint64_t count = 1;; count *= 2) {
 		uint64_t start = now_ns(), took;
 
