@@ -7,8 +7,7 @@
 #include <sched.h>
 #include <stdarg.h>
 
-/* Calls to UCX between two looks at the side channel, which cost a system call each. */
-/* Rounds of progress between looks at the control socket, during which the peer is not served. */
+/* Calls to UCX between two looks at the side channel, which cost a system call each. A long wait has more. */
 #define LEAST_BURST 128
 #define MOST_BURST 8192
 

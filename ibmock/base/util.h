@@ -36,8 +36,10 @@
 /* ThreadSanitizer has no fences; its runtime's own calls order memory as strongly. */
 #ifdef __SANITIZE_THREAD__
 #define fence(order) atomic_fetch_add(&(_Atomic int){ 0 }, 0)
+#define RACY static inline __attribute__((no_sanitize("thread")))
 #else
 #define fence(order) atomic_thread_fence(order)
+#define RACY HOT /* for a function that reads a hint from memory that may have been reused */
 #endif
 
 #define NS_PER_US 1000ULL

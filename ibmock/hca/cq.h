@@ -158,10 +158,14 @@ void ibmock_inbox_drain(struct ibmock_cq *cq);
 /* For a poll: adds at least this many completions to the ring, if so many have arrived. */
 void ibmock_inbox_drain_some(struct ibmock_cq *cq, uint32_t wanted);
 
-HOT bool ibmock_inbox_ready(const struct ibmock_cq *cq)
+/*
+ * Without the lock this may look at an inbox that another poller has replaced, even once its block has
+ * been reused. Any answer is harmless then, since the drain looks again.
+ */
+RACY bool ibmock_inbox_ready(const struct ibmock_cq *cq)
 {
-	return load_acquire(&load_relaxed(&cq->next_slot)->sequence) == load_relaxed(&cq->next_sequence) ||
-	       unlikely(load_relaxed(load_relaxed(&cq->gap)) || load_relaxed(&cq->unusual));
+	return load_acquire(&load_acquire(&cq->next_slot)->sequence) == load_relaxed(&cq->next_sequence) ||
+	       unlikely(load_relaxed(load_acquire(&cq->gap)) || load_relaxed(&cq->unusual));
 }
 
 HOT void ibmock_cq_absorb(struct ibmock_cq *cq)

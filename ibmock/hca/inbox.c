@@ -119,7 +119,7 @@ static void watch(struct ibmock_cq *cq)
 {
 	uint32_t position = ibmock_mark_position(cq->head);
 
-	store_relaxed(&cq->next_slot, &cq->inbox->slot[position & cq->inbox->mask]);
+	store_release(&cq->next_slot, &cq->inbox->slot[position & cq->inbox->mask]);
 	store_relaxed(&cq->next_sequence, position + 1);
 	/* Its sender has fetched the one after, at which the owner looks before it returns from a poll. */
 	__builtin_prefetch(&cq->inbox->slot[(position + 1) & cq->inbox->mask]);
@@ -246,7 +246,7 @@ int ibmock_inbox_replace(struct ibmock_cq *cq, uint32_t entries)
 	inbox->slot[(ibmock_mark_position(cq->head) - 1) & inbox->mask].sequence =
 		ibmock_mark_position(cq->head);
 	cq->inbox = inbox;
-	store_relaxed(&cq->gap, &inbox->gap);
+	store_release(&cq->gap, &inbox->gap);
 	watch(cq);
 	atomic_store(&cq->shared->inbox, ibmock_offset(inbox));
 	return 0;

@@ -123,6 +123,8 @@ static void closing_does_not_fail_a_wait(void)
 	pthread_t thread;
 	void *result;
 
+	if (sanitized())
+		skip_case("a sanitizer reports the close, which races on purpose");
 	require(!pthread_create(&thread, NULL, wait_as_waiter, id->channel));
 	while (!waiter || waiter_is_running())
 		sched_yield();
