@@ -171,7 +171,9 @@ static enum ibmock_wait fill(struct ibmock_guest *guest, const struct ibmock_off
 	if (!arrival->size && !error) {
 		wait = range ? ibmock_guest_copy(guest, range, 1, guest->work->rkey)
 			     : ibmock_guest_copy(guest, to, count,
-						 count == 1 ? offer->sge->lkey * !!offer->sge->length : 0);
+						 count == 1 && offer->count && offer->sge->length
+							 ? offer->sge->lkey
+							 : 0);
 		if (wait)
 			return wait;
 	}
