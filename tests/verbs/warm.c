@@ -2,8 +2,7 @@
 /* After thousands of like requests the adapter takes its quickest ways, and every check must still hold. */
 #include <pthread.h>
 
-#include "ibmock.h"
-#include "support/support.h"
+#include "fault_support.h"
 
 #define ROUNDS 2200 /* until the locks have a regular */
 #define WARM_PAIR(...) PAIR(.timeout = 6, __VA_ARGS__)
@@ -139,13 +138,22 @@ static void nothing_lands_in_a_deregistered_receive(void)
 	expect_zeros(p.b, headroom(p.b), 8);
 }
 
+/* The sender polled the target's CQ last, so its next send takes that CQ's lock. The sanitizers watch. */
+static void the_target_and_its_cq_are_gone(void)
+{
+	struct pair p = warm_with_sends(WARM_PAIR());
+
+	ep_close(p.b);
+	post(p.a, SEND, .length = 8);
+	expect_wc(p.a, SQ, this_case.type == IBV_QPT_RC ? IBV_WC_RETRY_EXC_ERR : IBV_WC_SUCCESS);
+}
+
 static void *close_later(void *ep)
 {
 	ep_close(ep);
 	return NULL;
 }
 
-/* The sender polled the target's CQ last, so it goes on taking that CQ's lock. The sanitizers watch. */
 static void another_thread_destroys_the_target_and_its_cq(void)
 {
 	struct pair p = warm_with_sends(WARM_PAIR());
@@ -204,11 +212,12 @@ static void datagrams_go_to_many_in_turn(void)
 	post_recv(to[1], .length = 128);
 	send_to(p.a, to[1], 6);
 	expect_no_wc(to[1], RQ);
+	assert_int_equal(fired(p.a), 1);
 	ep_close(p.a);
 }
 
 /* The poller is a, which can then poll without a deadline. Message id has id % 200 bytes. */
-static void send_numbered(struct pair p, uint32_t id)
+static void send_sized(struct pair p, uint32_t id)
 {
 	fill(p.b, 0, id % 200, id + 1);
 	post_recv(p.a, .id = id, .offset = id % 1024 * 256UL, .length = 256);
@@ -223,7 +232,7 @@ static void a_poll_gets_all_that_it_asks_of_a_backlog(void)
 	struct ibv_wc wc[40];
 
 	while (sent < 800)
-		send_numbered(p, sent++);
+		send_sized(p, sent++);
 	for (uint32_t most = 1; taken < sent; most = most * 7 % COUNT(wc)) {
 		int polled = ibv_poll_cq(p.a->recv_cq, (int)most, wc);
 
@@ -248,13 +257,13 @@ static void a_slow_poller_does_not_hide_an_overrun(void)
 	struct ibv_wc wc;
 
 	for (; sent - taken <= (uint32_t)p.a->recv_cq->cqe - 2; taken++) {
-		send_numbered(p, sent++);
-		send_numbered(p, sent++);
+		send_sized(p, sent++);
+		send_sized(p, sent++);
 		assert_int_equal(ibv_poll_cq(p.a->recv_cq, 1, &wc), 1);
 	}
 	expect_no_event(p.a);
-	send_numbered(p, sent++);
-	send_numbered(p, sent++);
+	send_sized(p, sent++);
+	send_sized(p, sent++);
 	ibv_poll_cq(p.a->recv_cq, 1, &wc);
 	expect_event(p.a, IBV_EVENT_CQ_ERR);
 }
@@ -266,6 +275,7 @@ static const struct test_case cases[] = {
 	CASE(queues_fill_up, .on = RC | UD, BOTH),
 	CASE(a_stopped_queue_flushes_and_then_refuses_receives, .on = RC | UD),
 	CASE(nothing_lands_in_a_deregistered_receive, .on = RC | UD, BOTH),
+	CASE(the_target_and_its_cq_are_gone, .on = RC | UD),
 	CASE(another_thread_destroys_the_target_and_its_cq, .on = UC | UD),
 	CASE(datagrams_go_to_many_in_turn, .on = UD, BOTH),
 	CASE(a_poll_gets_all_that_it_asks_of_a_backlog, .on = RC | UD, .peer = PROCESS),
