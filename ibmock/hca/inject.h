@@ -11,6 +11,11 @@ void ibmock_inject_load(void);
 int ibmock_inject_start(void);
 /* The fabric's epoch has moved. Under the control lock. */
 void ibmock_inject_sync(void);
+/*
+ * Raises the events that were due before what they concern existed. qp has just changed state, or is NULL
+ * for a new context or SRQ limit. Under the control lock alone.
+ */
+void ibmock_inject_overdue(struct ibmock_qp *qp);
 
 /* Sets qp->route.plan for the route's peer, which may be NULL, and device. Under the send queue's lock. */
 void ibmock_inject_plan(struct ibmock_qp *qp);

@@ -11,7 +11,6 @@ static struct calls {
 	struct ibmock_lock lock;
 	_Atomic uint32_t epoch;	   /* of the next */
 	_Atomic uint64_t targeted; /* a bit for each call that a rule names */
-	atomic_bool watching;
 	_Atomic uint64_t made[MAX_CALLS], qps, messages;
 } calls;
 
@@ -48,18 +47,11 @@ static COLD void refresh(void)
 	ibmock_lock(&calls.lock);
 	epoch = load_acquire(&ibmock_fabric->epoch);
 	ibmock_inject_each(NULL, IBMOCK_NO_QPI, add_target, &targets);
-	targets.any[false] |= load_relaxed(&calls.watching);
 	store_relaxed(&calls.targeted, targets.calls);
 	store_release(&calls.epoch, epoch);
 	for (size_t i = 0; i < ARRAY_SIZE(targets.any); i++)
 		store_relaxed(&ibmock_inject_calm_epoch[i], epoch - targets.any[i]);
 	ibmock_unlock(&calls.lock);
-}
-
-void ibmock_inject_calls_watch(bool on)
-{
-	if (atomic_exchange(&calls.watching, on) != on)
-		refresh();
 }
 
 /* Callers pass string constants, so the address stands for the name. */
@@ -118,8 +110,6 @@ int ibmock_inject_call_slow(const char *call, int device)
 		return 0;
 	if (load_acquire(&calls.epoch) != load_relaxed(&ibmock_fabric->epoch))
 		refresh();
-	if (load_relaxed(&calls.watching))
-		ibmock_inject_events_soon(now_ns() + NS_PER_MS);
 	question.call = call_index(call);
 	if (question.call < 0 || !(load_relaxed(&calls.targeted) >> question.call & 1) ||
 	    !put_to_rules(&question, &calls.made[question.call]))

@@ -18,11 +18,14 @@ static void replan(UNUSED struct ibmock_timer *timer)
 
 static struct ibmock_timer timer, replan_timer;
 
-/* The occurrences of each rule that this process has acted on. */
-static uint64_t *own_seen;
-static struct {
-	uint64_t id, occurrences;
-} fabric_seen[IBMOCK_MAX_RULES];
+/* How far this process has got with one rule. */
+struct progress {
+	uint64_t id;   /* of a fabric rule */
+	uint64_t seen; /* the occurrences that it has acted on */
+	bool overdue;  /* the next is due, but what it concerns does not exist yet */
+};
+
+static struct progress *own_progress, fabric_progress[IBMOCK_MAX_RULES];
 
 void ibmock_inject_events_soon(uint64_t due_ns)
 {
@@ -41,9 +44,9 @@ int ibmock_inject_events_start(void)
 
 	timer = (struct ibmock_timer){ .fire = fire };
 	replan_timer = (struct ibmock_timer){ .fire = replan };
-	free(own_seen);
-	own_seen = calloc(book ? book->scheduled + 1 : 1, sizeof(*own_seen));
-	if (!own_seen)
+	free(own_progress);
+	own_progress = calloc(book ? book->scheduled + 1 : 1, sizeof(*own_progress));
+	if (!own_progress)
 		return ibmock_because(ENOMEM, "out of memory for the rules");
 	for (uint32_t i = 0; book && i < book->scheduled; i++)
 		ibmock_flap_run(&book->entry[i], ibmock_home);
@@ -53,11 +56,13 @@ int ibmock_inject_events_start(void)
 	for (unsigned int next = 0; (slot = ibmock_rules_next(&next));) {
 		if (!ibmock_rule_scheduled(&slot->entry.rule))
 			continue;
-		fabric_seen[next - 1].id = load_relaxed(&slot->id);
-		fabric_seen[next - 1].occurrences = ibmock_occurrences(atomic_load(&slot->entry.step));
+		fabric_progress[next - 1].id = load_relaxed(&slot->id);
+		fabric_progress[next - 1].seen = ibmock_occurrences(atomic_load(&slot->entry.step));
 		if (rule_has(&slot->entry.rule, PROC))
 			ibmock_flap_apply(&slot->entry, ibmock_home);
 	}
+	/* Now, so that what is overdue does not depend on when the service thread first runs. */
+	ibmock_inject_events_run();
 	return 0;
 }
 
@@ -67,7 +72,7 @@ struct occurrence {
 	uint64_t number;
 	enum ibv_event_type type;
 	enum ibmock_effect effect;
-	bool struck;
+	bool overdue, struck;
 };
 
 /* Called before the event is raised: the program may not outlive it. */
@@ -84,13 +89,16 @@ static void note(struct occurrence *event, const struct ibmock_hca *hca)
 	ibmock_inject_note(event->entry, &exact, &scene);
 }
 
-static bool can_strike(enum ibmock_effect effect, const struct ibmock_qp *qp)
+static bool can_strike(const struct occurrence *event, const struct ibmock_qp *qp)
 {
+	const struct ibmock_rule *rule = &event->entry->rule;
 	uint32_t state = atomic_load(&qp->shared->state);
 
-	if (state < IBV_QPS_RTR || state == IBV_QPS_ERR)
+	if (state < (event->overdue ? IBV_QPS_RTS : IBV_QPS_RTR) || state == IBV_QPS_ERR ||
+	    !rule_allows(rule, DEV, qp->hca->index) || !rule_allows(rule, QP, qp->transport) ||
+	    rule_or(rule, QPI, qp->shared->index) != qp->shared->index)
 		return false;
-	switch (effect) {
+	switch (event->effect) {
 	case IBMOCK_TELL_QP:
 		return ibmock_connected(qp->transport);
 	case IBMOCK_FAIL_RESPONDER:
@@ -106,10 +114,13 @@ static bool can_strike(enum ibmock_effect effect, const struct ibmock_qp *qp)
 	}
 }
 
-static void strike_qp(const struct occurrence *event, struct ibmock_qp *qp)
+static void strike_qp(struct occurrence *event, struct ibmock_qp *qp)
 {
 	struct ibmock_srq *srq = qp->rq->is_srq ? container_of(qp->rq, struct ibmock_srq, rq) : NULL;
 
+	if (!can_strike(event, qp))
+		return;
+	note(event, qp->hca);
 	if (event->effect == IBMOCK_TELL_QP) {
 		ibmock_qp_event(qp, event->type);
 	} else if (event->effect == IBMOCK_FAIL_CQ) {
@@ -133,18 +144,13 @@ static void strike_qp(const struct occurrence *event, struct ibmock_qp *qp)
 
 static void strike_qps(struct occurrence *event, struct ibmock_context *context)
 {
-	const struct ibmock_rule *rule = &event->entry->rule;
-
 	list_for_each(qp, &context->owned[IBMOCK_QP], struct ibmock_qp, owned.link) {
 		if (ibmock_inherited(&qp->owned))
 			continue;
-		if (event->effect == IBMOCK_FAIL_DEVICE) {
+		if (event->effect == IBMOCK_FAIL_DEVICE)
 			ibmock_qp_fail(qp, IBMOCK_NO_EVENT);
-		} else if (rule_allows(rule, QP, qp->transport) && can_strike(event->effect, qp) &&
-			   rule_or(rule, QPI, qp->shared->index) == qp->shared->index) {
-			note(event, context->hca);
+		else
 			strike_qp(event, qp);
-		}
 	}
 }
 
@@ -170,50 +176,68 @@ static void strike_device(struct occurrence *event, struct ibmock_hca *hca)
 			strike_qps(event, context);
 }
 
-/* Returns whether the event found something to act on. */
-static bool raise_event(struct ibmock_entry *entry, uint64_t number)
+/* Returns whether the event found something to act on. With only, it looks no further than that QP. */
+static bool raise_event(struct ibmock_entry *entry, const struct progress *progress, struct ibmock_qp *only)
 {
 	const struct ibmock_word *type = rule_word(&entry->rule, TYPE);
-	struct occurrence event = { entry, number, type->value, type->extra, false };
+	struct occurrence event = {
+		entry, progress->seen, type->value, type->extra, progress->overdue, false
+	};
 
-	for (unsigned int device = 0; device < ibmock_fabric->spec.count; device++)
+	if (only && event.effect < IBMOCK_TELL_PORT)
+		strike_qp(&event, only);
+	for (unsigned int device = 0; !only && device < ibmock_fabric->spec.count; device++)
 		if (rule_allows(&entry->rule, DEV, device) && !list_empty(&ibmock_hcas[device].contexts))
 			strike_device(&event, &ibmock_hcas[device]);
 	return event.struck;
 }
 
-/* Returns whether an event is left over, because what it concerns does not exist yet. */
-static bool catch_up(struct ibmock_entry *entry, struct ibmock_home *home, uint64_t *seen)
+/* Of the events that find nothing to act on, a process's own rule keeps the last. */
+static void catch_up(struct ibmock_entry *entry, struct ibmock_home *home, struct progress *progress)
 {
 	uint64_t occurrences;
 
 	ibmock_timer_set(&timer, ibmock_flap_run(entry, home));
 	occurrences = ibmock_occurrences(atomic_load(&entry->step));
 	if (entry->rule.action != IBMOCK_DO_EVENT || !ibmock_rule_names(&entry->rule, ibmock_home->name))
-		return false;
-	for (; *seen < occurrences; ++*seen) {
-		if (!raise_event(entry, *seen)) {
-			*seen = occurrences - !!home;
-			return home;
+		return;
+	while (progress->seen < occurrences) {
+		if (!raise_event(entry, progress, NULL)) {
+			progress->overdue = home;
+			progress->seen = occurrences - progress->overdue;
+			return;
 		}
+		progress->overdue = false;
+		progress->seen++;
 	}
-	return false;
 }
 
 void ibmock_inject_events_run(void)
 {
 	struct ibmock_book *book = ibmock_home_book(ibmock_home);
 	struct ibmock_fabric_rule *slot;
-	bool waiting = false;
 
 	for (uint32_t i = 0; book && i < book->scheduled; i++)
-		waiting |= catch_up(&book->entry[i], ibmock_home, &own_seen[i]);
+		catch_up(&book->entry[i], ibmock_home, &own_progress[i]);
 	for (unsigned int next = 0; (slot = ibmock_rules_next(&next));) {
-		if (fabric_seen[next - 1].id != load_relaxed(&slot->id))
-			fabric_seen[next - 1].occurrences = 0;
-		fabric_seen[next - 1].id = load_relaxed(&slot->id);
+		struct progress *progress = &fabric_progress[next - 1];
+		uint64_t id = load_relaxed(&slot->id);
+
+		if (progress->id != id)
+			*progress = (struct progress){ .id = id };
 		if (ibmock_rule_scheduled(&slot->entry.rule))
-			catch_up(&slot->entry, NULL, &fabric_seen[next - 1].occurrences);
+			catch_up(&slot->entry, NULL, progress);
 	}
-	ibmock_inject_calls_watch(waiting);
+}
+
+void ibmock_inject_overdue(struct ibmock_qp *qp)
+{
+	struct ibmock_book *book = ibmock_home_book(ibmock_home);
+
+	for (uint32_t i = 0; book && i < book->scheduled; i++) {
+		struct progress *progress = &own_progress[i];
+
+		if (progress->overdue && raise_event(&book->entry[i], progress, qp))
+			*progress = (struct progress){ .seen = progress->seen + 1 };
+	}
 }

@@ -42,8 +42,6 @@ void ibmock_inject_note(const struct ibmock_entry *cause, const struct ibmock_ru
 
 /* inject_call.c */
 void ibmock_inject_calls_start(void);
-/* While this is set, each call off the data path makes the event rules look again for something to act on. */
-void ibmock_inject_calls_watch(bool on);
 
 /* inject_event.c */
 int ibmock_inject_events_start(void);

@@ -60,6 +60,7 @@ IBMOCK_EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	ibmock_cq_ops(&context->verbs);
 	ibmock_srq_ops(&context->verbs);
 	ibmock_qp_ops(&context->verbs);
+	ibmock_inject_overdue(NULL);
 	return ibmock_exit_with(0, &context->verbs.context);
 }
 

@@ -49,7 +49,11 @@ IBMOCK_EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int
 {
 	int err = ibmock_enter_object(__func__, qp->context, &to_qp(qp)->owned);
 
-	return ibmock_exit(err ? err : ibmock_qp_modify(to_qp(qp), attr, mask));
+	if (!err)
+		err = ibmock_qp_modify(to_qp(qp), attr, mask);
+	if (!err)
+		ibmock_inject_overdue(to_qp(qp));
+	return ibmock_exit(err);
 }
 
 IBMOCK_EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, UNUSED int mask,

@@ -36,6 +36,8 @@ IBMOCK_EXPORT int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr,
 		err = ibmock_srq_modify(to_srq(srq), attr, mask);
 	if (!err && mask & IBV_SRQ_MAX_WR)
 		attr->max_wr = to_srq(srq)->rq.max_wr;
+	if (!err && mask & IBV_SRQ_LIMIT)
+		ibmock_inject_overdue(NULL);
 	return ibmock_exit(err);
 }
 

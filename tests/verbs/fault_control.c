@@ -183,14 +183,42 @@ static void event_has_its_consequences(void)
 
 static void event_waits_for_its_qp(void)
 {
-	struct pair first, second;
+	struct pair first;
+	struct ibv_async_event event;
+	struct ep *late;
 
 	carry("event type=QP_FATAL qpi=2");
 	first = PAIR();
-	expect_no_event(first.a);
-	second = PAIR();
-	assert_ptr_equal(expect_event(second.a, IBV_EVENT_QP_FATAL).element.qp, second.a->qp);
+	late = ep_open(OPTS());
+	late->peer = first.a->self;
+	ep_move(late, IBV_QPS_INIT);
+	ep_move(late, IBV_QPS_RTR);
+	/* A new rule makes every member look at its events again. */
+	add_rule("event type=SM_CHANGE");
+	expect_event(late, IBV_EVENT_SM_CHANGE);
+	expect_no_event(late);
+	ep_move(late, IBV_QPS_RTS);
+	require(wait_event(late, &event, 0));
+	assert_int_equal(event.event_type, IBV_EVENT_QP_FATAL);
+	assert_ptr_equal(event.element.qp, late->qp);
+	expect_state(late, IBV_QPS_ERR);
 	expect_delivery(first.a, first.b);
+}
+
+static void event_waits_for_its_device_and_limit(void)
+{
+	struct ibv_async_event event;
+	struct ep *ep;
+
+	carry("event type=SM_CHANGE dev=mock1; event type=SRQ_LIMIT_REACHED");
+	ep = PAIR(.srq = true).a;
+	expect_no_event(ep);
+	assert_int_equal(ibv_modify_srq(ep->srq, &(struct ibv_srq_attr){ .srq_limit = 1 }, IBV_SRQ_LIMIT), 0);
+	require(wait_event(ep, &event, 0));
+	assert_int_equal(event.event_type, IBV_EVENT_SRQ_LIMIT_REACHED);
+	require(wait_event(ep_open(OPTS(.device = 1)), &event, 0));
+	assert_int_equal(event.event_type, IBV_EVENT_SM_CHANGE);
+	assert_int_equal(fired(ep), 2);
 }
 
 static void event_follows_packets(void)
@@ -389,6 +417,7 @@ static const struct test_case cases[] = {
 	CASE(port_stays_down_while_any_rule_holds_it),
 	CASE(event_has_its_consequences, ROWS(events)),
 	CASE(event_waits_for_its_qp),
+	CASE(event_waits_for_its_device_and_limit),
 	CASE(event_follows_packets),
 	CASE(gid_change_changes_the_table),
 	CASE(nth_call_fails_with_its_errno),
