@@ -10,7 +10,7 @@ TESTS += $(CM_TESTS)
 tests_verbs_cm_channel_LDADD = tests/libcm.a $(VERBS_TEST_LIBS) $(RDMACM_LIBS)
 tests_verbs_cm_connect_LDADD = tests/libcm.a $(VERBS_TEST_LIBS) $(RDMACM_LIBS)
 tests_verbs_cm_faults_LDADD = tests/libcm.a $(MOCK_TEST_LIBS) $(RDMACM_LIBS)
-tests_verbs_cm_networks_LDADD = tests/libcm.a $(VERBS_TEST_LIBS) $(RDMACM_LIBS)
+tests_verbs_cm_networks_LDADD = tests/libcm.a $(MOCK_TEST_LIBS) $(RDMACM_LIBS)
 endif
 
 if HAVE_UCX

@@ -57,6 +57,13 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
+static inline void atomic_raise(_Atomic uint64_t *mark, uint64_t value)
+{
+	for (uint64_t seen = atomic_load(mark);
+	     seen < value && !atomic_compare_exchange_weak(mark, &seen, value);)
+		;
+}
+
 /* unit is a power of two. */
 static inline uint64_t align_up(uint64_t value, uint64_t unit)
 {

@@ -117,16 +117,26 @@ static struct ibmock_port *port_of(const struct ibmock_home *home, unsigned int 
 	return home ? (struct ibmock_port *)&home->ports[device] : &ibmock_fabric->devices[device].port;
 }
 
-void ibmock_port_set(struct ibmock_home *home, unsigned int device, bool down)
+uint32_t ibmock_port_changes(const struct ibmock_home *home, unsigned int device)
 {
-	struct ibmock_port *port = port_of(home, device);
-	uint32_t changes = atomic_load(&port->changes);
+	return atomic_load(&port_of(home, device)->changes);
+}
 
-	if (changes % 2 == down || !atomic_compare_exchange_strong(&port->changes, &changes, changes + 1))
-		return;
+bool ibmock_port_set_since(struct ibmock_home *home, unsigned int device, bool down, uint32_t changes)
+{
+	if (changes % 2 == down)
+		return ibmock_port_changes(home, device) == changes;
+	if (!atomic_compare_exchange_strong(&port_of(home, device)->changes, &changes, changes + 1))
+		return false;
 	if (!home)
 		ibmock_sysfs_update(device);
 	ibmock_fabric_changed();
+	return true;
+}
+
+void ibmock_port_set(struct ibmock_home *home, unsigned int device, bool down)
+{
+	ibmock_port_set_since(home, device, down, ibmock_port_changes(home, device));
 }
 
 void ibmock_port_mute(struct ibmock_home *home, unsigned int device, bool muted)
@@ -137,9 +147,7 @@ void ibmock_port_mute(struct ibmock_home *home, unsigned int device, bool muted)
 
 bool ibmock_port_active(const struct ibmock_home *home, unsigned int device)
 {
-	return !((atomic_load(&port_of(home, device)->changes) |
-		  atomic_load(&port_of(NULL, device)->changes)) &
-		 1);
+	return !((ibmock_port_changes(home, device) | ibmock_port_changes(NULL, device)) & 1);
 }
 
 bool ibmock_port_passes(const struct ibmock_home *home, unsigned int device)

@@ -29,6 +29,9 @@ bool ibmock_lid_multicast(uint16_t lid);
 /* Changes the fabric's port, or with a home that member's view of it. Members get their events. */
 void ibmock_port_set(struct ibmock_home *home, unsigned int device, bool down);
 void ibmock_port_mute(struct ibmock_home *home, unsigned int device, bool muted);
+/* How often that port has gone down or up; and the same change, which fails if that count has moved on. */
+uint32_t ibmock_port_changes(const struct ibmock_home *home, unsigned int device);
+bool ibmock_port_set_since(struct ibmock_home *home, unsigned int device, bool down, uint32_t changes);
 
 /* What the member with this home, or with NULL the fabric, sees; and whether packets pass for it. */
 bool ibmock_port_active(const struct ibmock_home *home, unsigned int device);

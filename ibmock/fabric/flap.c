@@ -21,56 +21,50 @@ void ibmock_count_fault(struct ibmock_home *home, int device)
 	atomic_fetch_add(&counters->value[IBMOCK_FAULTS], 1);
 }
 
-/* The devices that rules hold in each phase. */
-struct holds {
-	uint32_t devices[IBMOCK_PHASES];
-};
-
-static void add_hold(struct holds *holds, const struct ibmock_entry *entry)
+/* A bit for the phase in which the rule holds the device, if it does. */
+static uint32_t hold_of(const struct ibmock_entry *entry, unsigned int device)
 {
 	enum ibmock_phase phase = ibmock_phase(atomic_load(&entry->step));
 
-	if (entry->rule.action == IBMOCK_DO_PORT_DOWN &&
-	    (phase != IBMOCK_PHASE_LAGGING || rule_has(&entry->rule, LAG)))
-		holds->devices[phase] |= rule_or(&entry->rule, DEV, UINT32_MAX);
+	if (entry->rule.action != IBMOCK_DO_PORT_DOWN || !rule_allows(&entry->rule, DEV, device) ||
+	    (phase == IBMOCK_PHASE_LAGGING && !rule_has(&entry->rule, LAG)))
+		return 0;
+	return BIT(phase);
 }
 
-/* view is the member whose own ports are meant, or NULL for the fabric's. */
-static struct holds holds_on(const struct ibmock_home *view)
+/* view is the member whose own port is meant, or NULL for the fabric's. */
+static uint32_t holds_on(const struct ibmock_home *view, unsigned int device)
 {
 	const struct ibmock_book *book = view ? ibmock_home_book(view) : NULL;
 	const struct ibmock_fabric_rule *slot;
-	struct holds holds = { 0 };
+	uint32_t holds = 0;
 
 	for (uint32_t i = 0; book && i < book->scheduled; i++)
-		add_hold(&holds, &book->entry[i]);
+		holds |= hold_of(&book->entry[i], device);
 	for (unsigned int place = 0; (slot = ibmock_rules_next(&place));)
 		if (rule_has(&slot->entry.rule, PROC)
 			    ? view && ibmock_rule_names(&slot->entry.rule, view->name)
 			    : !view)
-			add_hold(&holds, &slot->entry);
+			holds |= hold_of(&slot->entry, device);
 	return holds;
 }
 
-/* Goes round until the rules stand still, since another process may take the next step meanwhile. */
+/* False if another thread has moved the port or a rule meanwhile, so that the port may be wrong. */
+static bool set_port(struct ibmock_home *view, unsigned int device)
+{
+	uint32_t changes = ibmock_port_changes(view, device), holds = holds_on(view, device);
+	bool down = holds & BIT(IBMOCK_PHASE_DOWN);
+
+	if (!down)
+		ibmock_port_mute(view, device, holds & BIT(IBMOCK_PHASE_LAGGING));
+	return ibmock_port_set_since(view, device, down, changes) && holds == holds_on(view, device);
+}
+
 static void set_ports(const struct ibmock_rule *rule, struct ibmock_home *view)
 {
-	struct holds holds = holds_on(view), applied;
-
-	do {
-		applied = holds;
-		for (unsigned int device = 0; device < ibmock_fabric->spec.count; device++) {
-			bool down = holds.devices[IBMOCK_PHASE_DOWN] >> device & 1;
-
-			if (!rule_allows(rule, DEV, device))
-				continue;
-			if (!down)
-				ibmock_port_mute(view, device,
-						 holds.devices[IBMOCK_PHASE_LAGGING] >> device & 1);
-			ibmock_port_set(view, device, down);
-		}
-		holds = holds_on(view);
-	} while (memcmp(&holds, &applied, sizeof(holds)) != 0);
+	for (unsigned int device = 0; device < ibmock_fabric->spec.count; device++)
+		while (rule_allows(rule, DEV, device) && !set_port(view, device))
+			;
 }
 
 struct search {
@@ -104,6 +98,15 @@ void ibmock_flap_apply(const struct ibmock_entry *entry, struct ibmock_home *hom
 {
 	if (entry->rule.action == IBMOCK_DO_PORT_DOWN)
 		apply(&entry->rule, home);
+}
+
+/* The same, once the entry has taken this step. */
+static bool apply_step(struct ibmock_entry *entry, struct ibmock_home *home, uint64_t step)
+{
+	bool found = apply(&entry->rule, home);
+
+	atomic_raise(&entry->applied, step);
+	return found;
 }
 
 static void toggle_spare_gid(unsigned int index)
@@ -143,7 +146,7 @@ static void take_step(struct ibmock_entry *entry, struct ibmock_home *home, uint
 
 		if (begins && certain)
 			note_port_down(entry, home, ibmock_occurrences(step));
-		if (apply(rule, home) && begins && !certain)
+		if (apply_step(entry, home, step + 1) && begins && !certain)
 			note_port_down(entry, home, ibmock_occurrences(step));
 	} else if (begins && !home && rule_word(rule, TYPE)->extra == IBMOCK_CHANGE_GID) {
 		for (unsigned int device = 0; device < ibmock_fabric->spec.count; device++)
@@ -153,12 +156,22 @@ static void take_step(struct ibmock_entry *entry, struct ibmock_home *home, uint
 	ibmock_fabric_changed();
 }
 
+/* Whoever took the last step may have stalled or died before the ports followed, and no flap may be lost. */
+static uint64_t applied_step(struct ibmock_entry *entry, struct ibmock_home *home)
+{
+	uint64_t step = atomic_load(&entry->step);
+
+	if (entry->rule.action == IBMOCK_DO_PORT_DOWN && atomic_load(&entry->applied) < step)
+		apply_step(entry, home, step);
+	return step;
+}
+
 uint64_t ibmock_flap_run(struct ibmock_entry *entry, struct ibmock_home *home)
 {
 	if (home && !ibmock_rule_names(&entry->rule, home->name))
 		return NEVER;
 	for (;;) {
-		uint64_t step = atomic_load(&entry->step), due_ns = ibmock_schedule_due_ns(entry, step),
+		uint64_t step = applied_step(entry, home), due_ns = ibmock_schedule_due_ns(entry, step),
 			 now = now_ns();
 
 		if (due_ns > now)
@@ -178,7 +191,7 @@ void ibmock_flaps_catch_up(void)
 
 void ibmock_flap_begin(struct ibmock_entry *entry, struct ibmock_home *home)
 {
-	uint64_t step = atomic_load(&entry->step);
+	uint64_t step = applied_step(entry, home);
 
 	if (ibmock_phase(step) == IBMOCK_PHASE_WAITING && !ibmock_schedule_packets_left(entry))
 		take_step(entry, home, step, now_ns());

@@ -16,7 +16,7 @@
 #include "fault/book.h"
 #include "trace/counters.h"
 
-#define IBMOCK_LAYOUT 1
+#define IBMOCK_LAYOUT 2
 #define IBMOCK_MAX_MEMBERS 1024
 #define IBMOCK_MAX_QPNS (1U << 18)
 #define IBMOCK_MAX_GIDS 16

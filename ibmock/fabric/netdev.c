@@ -6,6 +6,7 @@
 
 #include "fabric/device.h"
 #include "fabric/netlink.h"
+#include "fabric/rules.h"
 #include "fabric/service.h"
 #include "fabric/sysfs.h"
 #include "trace/log.h"
@@ -137,6 +138,9 @@ static bool follow(unsigned int index, bool apply)
 	/* A port that a user took down stays so; one whose link came and went between ticks has both events.
 	 */
 	if ((down || flapped) && ibmock_port_active(NULL, index)) {
+		/* A link that was down from the start is no fault. */
+		if (ours)
+			ibmock_count_fault(ibmock_home, (int)index);
 		device->link_down = true;
 		ibmock_port_set(NULL, index, true);
 	}

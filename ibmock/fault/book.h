@@ -32,6 +32,7 @@ struct ibmock_entry {
 	_Atomic uint64_t matches;
 	_Atomic uint64_t fired;
 	_Atomic uint64_t step;	     /* see schedule.h */
+	_Atomic uint64_t applied;    /* the last step that the ports have followed */
 	_Atomic uint64_t mark;	     /* packets when the last occurrence ended */
 	_Atomic uint64_t stepped_ns; /* when the last step was taken */
 };

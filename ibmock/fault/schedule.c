@@ -78,13 +78,6 @@ uint64_t ibmock_schedule_due_ns(const struct ibmock_entry *entry, uint64_t step)
 	}
 }
 
-static void advance_to(_Atomic uint64_t *mark, uint64_t value)
-{
-	for (uint64_t seen = atomic_load(mark);
-	     seen < value && !atomic_compare_exchange_weak(mark, &seen, value);)
-		;
-}
-
 bool ibmock_schedule_advance(struct ibmock_entry *entry, uint64_t step, uint64_t now)
 {
 	uint64_t packets = atomic_load(&entry->packets);
@@ -93,9 +86,9 @@ bool ibmock_schedule_advance(struct ibmock_entry *entry, uint64_t step, uint64_t
 		return false;
 	/* First, so that whoever sees the new step sees these. A loser's values, also from before it, are as
 	 * good. */
-	advance_to(&entry->stepped_ns, now);
+	atomic_raise(&entry->stepped_ns, now);
 	if (ibmock_phase(step) == IBMOCK_PHASE_LAGGING)
-		advance_to(&entry->mark, packets);
+		atomic_raise(&entry->mark, packets);
 	if (!atomic_compare_exchange_strong(&entry->step, &step, step + 1))
 		return false;
 	if (!step)

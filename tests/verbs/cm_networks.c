@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "fault_support.h"
 #include "support/cm.h"
 
 /* Runs ip commands, one a line, without the preload. */
@@ -245,9 +246,11 @@ static void link_down_takes_the_port_down(void)
 	one_pair();
 	link = cm_link("10.1.0.1", "10.1.0.2");
 	mr = link.client->context;
+	assert_int_equal(counter("faults"), 0);
 	ip("link set near down\n");
 	await_event(link.client->verbs, IBV_EVENT_PORT_ERR);
 	await_event(link.server->verbs, IBV_EVENT_PORT_ERR);
+	assert_int_equal(counter("faults"), 2);
 	assert_int_equal(port_attributes(link.client->verbs).state, IBV_PORT_DOWN);
 	require(!rdma_post_send(link.client, NULL, mr->addr, 8, mr, 0));
 	require(wait_cq(link.client->send_cq, &wc, DEADLINE_MS));

@@ -94,6 +94,9 @@ static void port_flaps_as_often_as_it_is_told(void)
 		expect_event(pair.b, IBV_EVENT_PORT_ACTIVE);
 	}
 	expect_no_event(pair.b);
+	/* The process that began a flap counts it, and the other may have finished the flap before that. */
+	for (uint64_t deadline = now_ms() + DEADLINE_MS; fired(pair.a) < 3;)
+		require(now_ms() < deadline);
 	assert_int_equal(fired(pair.a), 3);
 	expect_delivery(pair.a, pair.b);
 }

@@ -2,12 +2,24 @@
 /* What the library costs in CPU and memory, and progress when processes outnumber cores. */
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "support/support.h"
 
 #define RANKS 64
 #define SLOT (2 * KIB)
 #define RECEIVES (2 * RANKS) /* a rank is never more than one round ahead of another */
+
+#define MOST_EMPTY_POLLS 50000 /* a time slice has room for several times as many */
+
+static _Thread_local uint32_t empty_polls;
+
+/* Takes the place of the C library's, for the mock too. */
+__attribute__((visibility("default"))) int sched_yield(void)
+{
+	empty_polls = 0;
+	return syscall(SYS_sched_yield);
+}
 
 static uint32_t rallies(void)
 {
@@ -21,7 +33,8 @@ static void await_receive(struct ep *ep)
 	struct ibv_cq *cq;
 	void *context;
 
-	while (!ibv_poll_cq(ep->recv_cq, 1, &wc)) {
+	for (empty_polls = 0; !ibv_poll_cq(ep->recv_cq, 1, &wc);) {
+		require(++empty_polls < MOST_EMPTY_POLLS);
 		if (!ep->channel)
 			continue;
 		assert_int_equal(ibv_req_notify_cq(ep->recv_cq, 0), 0);
@@ -70,15 +83,7 @@ static void no_wake_up_is_lost(void)
 	ping_pong(OPTS(.channel = true));
 }
 
-static uint64_t cpu_us(void)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_SELF, &usage);
-	return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec +
-	       usage.ru_stime.tv_usec;
-}
-
+/* await_receive() fails if the mock lets a poller keep the core. */
 static void two_pollers_share_one_core(void)
 {
 	cpu_set_t one;
@@ -87,9 +92,6 @@ static void two_pollers_share_one_core(void)
 	CPU_SET(sched_getcpu(), &one);
 	require(!sched_setaffinity(0, sizeof(one), &one));
 	ping_pong(OPTS());
-	/* A poller that kept the core would use up a time slice, at least 750 us, on each message. */
-	if (!sanitized())
-		assert_true(cpu_us() < rallies() * 500UL);
 }
 
 static void an_idle_process_does_not_wake(void)
