@@ -16,7 +16,7 @@ man_MANS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md CHANGELOG.md LICENSE docs scripts tests/lib.sh .clang-format .clang-tidy
+EXTRA_DIST = README.md CHANGELOG.md LICENSE docs scripts tests/lib.sh tests/stall.c .clang-format .clang-tidy
 
 include ibmock/build.mk
 include perf/build.mk

@@ -34,8 +34,8 @@ quietly() {
 	}
 }
 
-# ensure_built [CONFIGURE-OPTION...]: builds in $BUILD, by default build/ in the checkout.
-ensure_built() {
+# ensure_configured [CONFIGURE-OPTION...]: makes the tree $BUILD, by default build/ in the checkout.
+ensure_configured() {
 	export BUILD=${BUILD:-$SOURCE/build}
 	mkdir -p "$BUILD"
 	if [[ ! -f $BUILD/Makefile ]]; then
@@ -43,6 +43,11 @@ ensure_built() {
 		[[ -x $SOURCE/configure ]] || quietly "$BUILD/autoreconf.out" autoreconf -i "$SOURCE"
 		(cd "$BUILD" && quietly configure.out "$SOURCE/configure" "$@")
 	fi
+}
+
+# ensure_built [CONFIGURE-OPTION...]: the same, and builds there.
+ensure_built() {
+	ensure_configured "$@"
 	quietly "$BUILD/make.out" make -C "$BUILD" -j"$(nproc)"
 }
 
