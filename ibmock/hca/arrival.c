@@ -90,8 +90,10 @@ static void fill_slot(const struct ibmock_claim *claim, const struct message *me
 	else
 		ibmock_iov_gather(claim->payload, message->payload, 0, size);
 	claim->slot->arrival = message->arrival;
-	if (unlikely(message->hold->delay_us))
+	if (unlikely(message->hold->delay_us)) {
 		claim->slot->hold = *message->hold;
+		claim->slot->time_ns = now_ns();
+	}
 }
 
 /* The thread that polls the CQ completes the receive itself. */

@@ -141,13 +141,20 @@ HOT int hand_over(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool checks
 	return taken;
 }
 
-NOINLINE static int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals)
+static int poll_empty(struct ibmock_cq *cq, int most, struct ibv_wc *wc);
+
+/* With last it may return 0; otherwise that is left to poll_empty(). */
+NOINLINE static int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool arrivals, bool last)
 {
 	int taken;
 
 	ibmock_lock(&cq->lock);
-	if (arrivals)
+	if (arrivals) {
 		ibmock_inbox_drain_some(cq, most > 0 ? most : 0);
+		/* A hold may have run out while its completion lay in the inbox. */
+		if (unlikely(!load_relaxed(&cq->count) && !list_empty(&cq->held)))
+			ibmock_held_release(cq, NULL);
+	}
 	taken = likely(wc && !ibmock_misuse_on) ? hand_over(cq, most, wc, false)
 						: hand_over(cq, most, wc, ibmock_misuse_on);
 	if (unlikely(load_relaxed(&cq->shared->armed) & IBMOCK_WATCHED))
@@ -155,10 +162,9 @@ NOINLINE static int take(struct ibmock_cq *cq, int most, struct ibv_wc *wc, bool
 	if (unlikely(cq->failed) && !taken)
 		taken = -EOVERFLOW;
 	ibmock_unlock(&cq->lock);
-	if (taken)
-		ibmock_idle_end();
-	else
-		ibmock_idle();
+	if (unlikely(!taken))
+		return last ? 0 : poll_empty(cq, most, wc);
+	ibmock_idle_end();
 	return taken;
 }
 
@@ -167,7 +173,7 @@ HOT int take_waiting(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 {
 	if (unlikely(!wc || ibmock_misuse_on || load_relaxed(&cq->shared->armed) & IBMOCK_WATCHED ||
 		     !ibmock_lock_quickly(&cq->lock)))
-		return take(cq, most, wc, false);
+		return take(cq, most, wc, false, false);
 	most = hand_over(cq, most, wc, false);
 	ibmock_unlock_quickly(&cq->lock);
 	ibmock_idle_end();
@@ -182,7 +188,7 @@ NOINLINE static int poll_empty(struct ibmock_cq *cq, int most, struct ibv_wc *wc
 	ibmock_idle();
 	arrivals = ibmock_inbox_ready(cq);
 	if (arrivals || load_relaxed(&cq->count))
-		return take(cq, most, wc, arrivals);
+		return take(cq, most, wc, arrivals, true);
 	if (!load_relaxed(&cq->drained))
 		store_relaxed(&cq->drained, true);
 	return 0;
@@ -200,7 +206,7 @@ int ibmock_cq_poll(struct ibmock_cq *cq, int most, struct ibv_wc *wc)
 	if (unlikely(load_relaxed(&cq->poller) != &ibmock_thread))
 		store_relaxed(&cq->poller, &ibmock_thread);
 	if (ibmock_inbox_ready(cq))
-		return take(cq, most, wc, true);
+		return take(cq, most, wc, true, false);
 	return load_relaxed(&cq->count) ? take_waiting(cq, most, wc) : poll_empty(cq, most, wc);
 }
 

@@ -57,7 +57,7 @@ bool ibmock_held_keep(struct ibmock_cq *cq, struct ibmock_cqe *cqe, const struct
 				      .release_at = NEVER,
 				      .ordered = in_order(cqe) && !(delayed && hold->illegal) };
 	if (delayed) {
-		held->due_ns = now_ns() + hold->delay_us * NS_PER_US;
+		held->due_ns = (cqe->time_ns ?: now_ns()) + hold->delay_us * NS_PER_US;
 		held->release_at = hold->window ? cq->appended + hold->window : NEVER;
 		cq->release_at = min_u64(cq->release_at, held->release_at);
 		ibmock_timer_set(&cq->timer, held->due_ns);

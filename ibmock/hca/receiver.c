@@ -180,7 +180,7 @@ void ibmock_receive_slot(struct ibmock_cq *cq, const struct ibmock_slot *slot, c
 	struct ibmock_qp *qp = addressee(cq, arrival);
 	const struct ibmock_hold *hold = arrival->flags & IBMOCK_SLOT_HELD ? &slot->hold : NULL;
 	struct iovec bytes = { (void *)payload, arrival->size };
-	uint64_t time_ns = cq->shared->timestamps ? slot->time_ns : 0;
+	uint64_t time_ns = cq->shared->timestamps || hold ? slot->time_ns : 0;
 
 	if (unlikely(!qp))
 		return;

@@ -90,7 +90,7 @@ struct ibmock_slot {
 	struct ibmock_arrival arrival;
 	char payload[IBMOCK_SLOT_INLINE];
 	struct ibmock_hold hold;
-	uint64_t time_ns;
+	uint64_t time_ns; /* of arrival, for a timestamp or a hold */
 };
 
 /* Arrivals from any number of senders. The staging area for longer payloads follows the slots. */

@@ -305,6 +305,18 @@ static void delayed_completion_leaves_the_other_alone(void)
 	expect_wc(pair.a, SQ, IBV_WC_WR_FLUSH_ERR);
 }
 
+static void delay_runs_while_nobody_polls(void)
+{
+	struct pair pair = PAIR_CARRYING("delay completion=recv time=2ms", "");
+	struct ibv_wc wc;
+
+	send_numbered(pair, 1);
+	expect_ok(pair.a, SQ);
+	expect_no_wc(pair.a, SQ); /* which takes longer than the delay */
+	require(wait_wc(pair.b, RQ, &wc, 0));
+	assert_int_equal(fired(pair.a), 1);
+}
+
 static void only_ud_receives_a_duplicate(void)
 {
 	struct pair pair = PAIR_CARRYING("duplicate nth=2", "");
@@ -413,6 +425,7 @@ static const struct test_case cases[] = {
 	CASE(rules_strike_amid_spared_sends, .on = RC | UD, BOTH),
 	CASE(delayed_send_reads_its_buffer_late, .on = RC | UD),
 	CASE(delayed_completion_leaves_the_other_alone, .on = RC | UC | UD),
+	CASE(delay_runs_while_nobody_polls, .on = RC | UD),
 	CASE(only_ud_receives_a_duplicate, .on = RC | UC | UD),
 	CASE(datagram_is_overtaken_by_its_window),
 	CASE(work_queue_keeps_its_order_unless_illegal, .on = RC | UD),
