@@ -17,6 +17,7 @@
 #define LONGEST_NS (30 * NS_PER_MS)
 #define ALLOWANCE_NS (300 * NS_PER_MS) /* after which a thread sleeps for a quarter of its time at most */
 
+static bool loaded; /* before that a sanitizer may call dlsym(), and cannot yet read the clock */
 static _Atomic uint32_t visits[PLACES];
 static THREAD_LOCAL struct sleeper {
 	uint64_t random, since_ns, slept_ns;
@@ -54,7 +55,7 @@ void __sanitizer_cov_trace_pc(void)
 
 	if (count < MOST_VISITS)
 		store_relaxed(place, count + 1);
-	if (!random_below(ODDS * (1 + count / 4)))
+	if (loaded && !random_below(ODDS * (1 + count / 4)))
 		stall();
 }
 
@@ -66,4 +67,5 @@ static void forked(void)
 __attribute__((constructor)) static void at_load(void)
 {
 	pthread_atfork(NULL, NULL, forked);
+	loaded = true;
 }

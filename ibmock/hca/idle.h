@@ -15,14 +15,16 @@ extern NEARBY THREAD_LOCAL struct ibmock_idler ibmock_idler;
 void ibmock_idle_give_way(void) COLD;
 void ibmock_idle_run_timers(uint64_t due_ns);
 
+/* Timers come second, since more may be due when the core comes back. */
 HOT void ibmock_idle(void)
 {
-	uint64_t due_ns = load_relaxed(&ibmock_timers_due_ns);
+	uint64_t due_ns;
 
-	if (unlikely(due_ns != NEVER && due_ns != ibmock_idler.distant_ns))
-		ibmock_idle_run_timers(due_ns);
 	if (unlikely(++ibmock_idler.empty_polls > ibmock_idler.patience))
 		ibmock_idle_give_way();
+	due_ns = load_relaxed(&ibmock_timers_due_ns);
+	if (unlikely(due_ns != NEVER && due_ns != ibmock_idler.distant_ns))
+		ibmock_idle_run_timers(due_ns);
 }
 
 HOT void ibmock_idle_end(void)

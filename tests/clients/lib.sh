@@ -77,6 +77,21 @@ check_both() {
 	check "$1, at 1% loss with reordering" lossy "${@:2}"
 }
 
+# despite RACE COMMAND...: for a client with a race of its own, which docs/compatibility.md describes.
+# A run that fails is repeated only if `RACE STATUS` finds that very symptom, and one of five must pass.
+despite() {
+	local try status patience=20
+	for try in 1 2 3 4 5; do
+		IBMOCK_FABRIC=${IBMOCK_FABRIC%-try?}-try$try # so that counters tell of this try alone
+		status=0
+		"${@:2}" || status=$?
+		((status != 0)) || return 0
+		"$1" "$status"
+		echo "try $try ended in a race of the client's own"
+	done
+	return 1
+}
+
 listens() {
 	[[ -n $(ss -Hltn "sport = :$1") ]]
 }

@@ -8,6 +8,7 @@ needs fi_info fi_pingpong ibmock jq ss ip
 
 # The efa provider would otherwise reach a process on the same host through shared memory.
 export FI_EFA_ENABLE_SHM_TRANSFER=0
+COMPLETE='\s100\s+=100\s'
 
 lists() {
 	exits 0 client fi_info -p "$1"
@@ -15,10 +16,19 @@ lists() {
 	never_says '^ibmock'
 }
 
+# Both sides have finished, and rxm has lost a side's last completion as the other side left.
+rxm_raced() {
+	(($1 == 124))
+	says "$COMPLETE" server
+	says "$COMPLETE" client
+}
+
 # pingpong PROVIDER ENDPOINT SIZE [FLAG...]; -c checks each byte.
 pingpong() {
-	converse -B -P fi_pingpong -p "$1" -e "$2" -S "$3" -I 100 -c "${@:4}"
-	says '\s100\s+=100\s' client
+	local run=(converse -B -P stdbuf -oL fi_pingpong -p "$1" -e "$2" -S "$3" -I 100 -c "${@:4}")
+	[[ $1 != *rxm ]] || run=(despite rxm_raced "${run[@]}")
+	"${run[@]}"
+	says "$COMPLETE" client
 	at_least $((2 * 100 * $3)) rx_bytes
 }
 

@@ -14,6 +14,7 @@ pair() {
 		command+=("$1")
 		shift
 	done
+	rm -f server.log
 	IBMOCK_LOG=info IBMOCK_LOG_FILE=server.log timeout --kill-after=5 "$patience" \
 		env "LD_PRELOAD=$TEST_PRELOAD" "${command[@]}" >server 2>&1 &
 	server=$!
@@ -24,25 +25,23 @@ pair() {
 	return "$status"
 }
 
-# rping's last steps race with its event thread, which then fails or hangs: see docs/compatibility.md.
-lost_its_own_race() {
+pinged_well() {
+	never_says 'mismatch|cq completion failed|rping client failed' client
+	at_least $((100 * 2 * 8000)) rx_bytes
+}
+
+# rping's last steps race with its event thread, which then fails or hangs.
+rping_raced() {
+	pinged_well
 	says '^destroy cm_id' client
 	grep -q 'rdma_get_cm_event: Bad file' client server || { (($1 == 124)) && says '^destroy cm_id' server; }
 }
 
-# -V checks the data. Only a run that was complete but for that race is repeated, and one must be clean.
+# -V checks the data.
 run_rping() {
-	local rping=(stdbuf -oL rping -d -C 100 -S 8000 -V) patience=20 try status
-	for try in 1 2 3 4 5; do
-		rm -f server.log
-		status=0
-		pair "${rping[@]}" -s -a "$1" -- "${rping[@]}" -c -a "$2" "${@:3}" || status=$?
-		never_says 'mismatch|cq completion failed|rping client failed' client
-		at_least $((try * 100 * 2 * 8000)) rx_bytes
-		((status != 0)) || return 0
-		lost_its_own_race "$status"
-	done
-	return 1
+	local rping=(stdbuf -oL rping -d -C 100 -S 8000 -V)
+	despite rping_raced pair "${rping[@]}" -s -a "$1" -- "${rping[@]}" -c -a "$2" "${@:3}"
+	pinged_well
 }
 
 run_ucmatose() {
@@ -55,7 +54,6 @@ run_ucmatose() {
 run_rdma_server() {
 	local seed
 	for ((seed = 1; seed == 1 || (${#IBMOCK_DROP_RATE} > 0 && $(counted faults) == 0); seed++)); do
-		rm -f server.log
 		IBMOCK_SEED=$seed pair rdma_server -- rdma_client
 		says 'end 0' server
 		says 'end 0' client
@@ -75,8 +73,14 @@ run_mckey() {
 	at_least $((20 * 100)) rx_bytes
 }
 
+# After one connection, its client may ask for the second before its server listens again.
+write_bw_raced() {
+	says 'RDMA_CM_EVENT_REJECTED; error: 8' client
+	at_least 1 rx_bytes
+}
+
 run_write_bw() {
-	pair ib_write_bw -R -F -n 200 -- ib_write_bw -R -F -n 200 127.0.0.1
+	despite write_bw_raced pair ib_write_bw -R -F -n 200 -- ib_write_bw -R -F -n 200 127.0.0.1
 	says '^ 65536 +200 ' client
 	at_least $((200 * 65536)) rx_bytes
 }
