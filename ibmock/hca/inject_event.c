@@ -201,6 +201,8 @@ static void catch_up(struct ibmock_entry *entry, struct ibmock_home *home, struc
 	occurrences = ibmock_occurrences(atomic_load(&entry->step));
 	if (entry->rule.action != IBMOCK_DO_EVENT || !ibmock_rule_names(&entry->rule, ibmock_home->name))
 		return;
+	if (progress->overdue && progress->seen + 1 < occurrences)
+		*progress = (struct progress){ .seen = progress->seen + 1 };
 	while (progress->seen < occurrences) {
 		if (!raise_event(entry, progress, NULL)) {
 			progress->overdue = home;

@@ -208,6 +208,18 @@ static void event_waits_for_its_qp(void)
 	expect_delivery(first.a, first.b);
 }
 
+static void repeated_event_reaches_a_qp_that_only_receives(void)
+{
+	struct ep *ep;
+
+	carry("event type=COMM_EST at=0 every=1ms");
+	ep = ep_open(OPTS());
+	ep->peer = ep->self;
+	ep_move(ep, IBV_QPS_INIT);
+	ep_move(ep, IBV_QPS_RTR);
+	expect_event(ep, IBV_EVENT_COMM_EST);
+}
+
 static void event_waits_for_its_device_and_limit(void)
 {
 	struct ibv_async_event event;
@@ -420,6 +432,7 @@ static const struct test_case cases[] = {
 	CASE(port_stays_down_while_any_rule_holds_it),
 	CASE(event_has_its_consequences, ROWS(events)),
 	CASE(event_waits_for_its_qp),
+	CASE(repeated_event_reaches_a_qp_that_only_receives),
 	CASE(event_waits_for_its_device_and_limit),
 	CASE(event_follows_packets),
 	CASE(gid_change_changes_the_table),
