@@ -57,13 +57,6 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
-static inline void atomic_raise(_Atomic uint64_t *mark, uint64_t value)
-{
-	for (uint64_t seen = atomic_load(mark);
-	     seen < value && !atomic_compare_exchange_weak(mark, &seen, value);)
-		;
-}
-
 /* unit is a power of two. */
 static inline uint64_t align_up(uint64_t value, uint64_t unit)
 {
@@ -109,12 +102,13 @@ HOT void fetch_line(const void *line, bool to_write)
 		__builtin_prefetch(line);
 }
 
-static inline void raise_to(_Atomic uint32_t *mark, uint32_t value)
-{
-	for (uint32_t seen = atomic_load(mark);
-	     seen < value && !atomic_compare_exchange_weak(mark, &seen, value);)
-		;
-}
+/* Makes an atomic integer of any width at least value. */
+#define raise_to(mark, value)                                                                 \
+	do {                                                                                  \
+		typeof(*(mark) + 0) least_ = (value), seen_ = atomic_load(mark);              \
+		while (seen_ < least_ && !atomic_compare_exchange_weak(mark, &seen_, least_)) \
+			;                                                                     \
+	} while (0)
 
 static inline uint64_t now_ns(void)
 {

@@ -105,7 +105,7 @@ static bool apply_step(struct ibmock_entry *entry, struct ibmock_home *home, uin
 {
 	bool found = apply(&entry->rule, home);
 
-	atomic_raise(&entry->applied, step);
+	raise_to(&entry->applied, step);
 	return found;
 }
 

@@ -7,6 +7,7 @@
 #include "fabric/device.h"
 #include "fabric/heap.h"
 #include "fabric/job.h"
+#include "fabric/memory.h"
 #include "fabric/peer.h"
 #include "trace/log.h"
 
@@ -39,7 +40,7 @@ void ibmock_fabric_changed(void)
 			ibmock_member_wake(slot);
 }
 
-/* Keeps the counts of the slot's last member, and frees its QP numbers and its file. */
+/* Keeps the counts of the slot's last member, and frees its QP numbers and its files. */
 static void clear(struct ibmock_member *member)
 {
 	uint32_t id = member->file;
@@ -56,6 +57,7 @@ static void clear(struct ibmock_member *member)
 		ibmock_heap_unmap(home);
 	}
 	ibmock_qpns_release(id);
+	ibmock_memory_reclaim(id);
 	ibmock_heap_unlink(id);
 	member->file = 0;
 }

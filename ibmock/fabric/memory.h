@@ -38,6 +38,8 @@ void ibmock_memory_close(struct ibmock_peer *peer);
 void ibmock_memory_serve(void);
 /* Whether peer->memory_fd is still the descriptor that the peer gave. */
 bool ibmock_memory_file_intact(const struct ibmock_peer *peer);
+/* Removes the socket that a member leaves if it ends while it is asking a peer. */
+void ibmock_memory_reclaim(uint32_t id);
 void ibmock_memory_forked(void);
 
 /* memcpy() into this process that skips what is no longer mapped. */

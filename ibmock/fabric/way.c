@@ -19,6 +19,7 @@
 #include "trace/log.h"
 
 #define ANSWER_MS 20
+#define BOX "box.%u" /* the socket at which the member in this slot awaits an answer */
 
 struct letter {
 	struct msghdr header;
@@ -44,7 +45,7 @@ static int box_address(uint32_t slot, struct sockaddr_un *address)
 	int dir = open(ibmock_fabric_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	address->sun_family = AF_UNIX;
-	snprintf(address->sun_path, sizeof(address->sun_path), "/proc/self/fd/%d/box.%u", dir, slot);
+	snprintf(address->sun_path, sizeof(address->sun_path), "/proc/self/fd/%d/" BOX, dir, slot);
 	return dir;
 }
 
@@ -163,6 +164,14 @@ void ibmock_memory_close(struct ibmock_peer *peer)
 	if (atomic_exchange(&peer->way, IBMOCK_WAY_UNKNOWN) == IBMOCK_WAY_FILE &&
 	    ibmock_memory_file_intact(peer))
 		close(peer->memory_fd);
+}
+
+void ibmock_memory_reclaim(uint32_t id)
+{
+	char path[300];
+
+	snprintf(path, sizeof(path), "%s/" BOX, ibmock_fabric_path, IBMOCK_SLOT(id));
+	unlink(path);
 }
 
 void ibmock_memory_forked(void)

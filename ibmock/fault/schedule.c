@@ -86,9 +86,9 @@ bool ibmock_schedule_advance(struct ibmock_entry *entry, uint64_t step, uint64_t
 		return false;
 	/* First, so that whoever sees the new step sees these. A loser's values, also from before it, are as
 	 * good. */
-	atomic_raise(&entry->stepped_ns, now);
+	raise_to(&entry->stepped_ns, now);
 	if (ibmock_phase(step) == IBMOCK_PHASE_LAGGING)
-		atomic_raise(&entry->mark, packets);
+		raise_to(&entry->mark, packets);
 	if (!atomic_compare_exchange_strong(&entry->step, &step, step + 1))
 		return false;
 	if (!step)

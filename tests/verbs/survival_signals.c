@@ -259,6 +259,37 @@ static void workers_outlive_kills_and_stops(void)
 	assert_int_equal(files_with_one_member(), files);
 }
 
+/* Without process_vm_*(), each connection asks the peer for its memory and waits for the answer. */
+static void ask_on(int fd, void *peer)
+{
+	struct ep *ep;
+
+	refuse_process_vm();
+	ep = ep_open(OPTS());
+	meet(fd);
+	for (;; ep_move(ep, IBV_QPS_RESET))
+		ep_connect(ep, ((struct ep *)peer)->self);
+}
+
+static void a_killed_asker_leaves_no_file(void)
+{
+	struct ep *peer = ep_open(OPTS(.host = host_start(PROCESS)));
+	size_t files = files_with_one_member();
+	uint64_t deadline = now_ms() + DEADLINE_MS;
+	struct child asker;
+
+	child_stop(*peer->opts.host);
+	asker = child_start(ask_on, peer);
+	meet(asker.fd);
+	for (child_stop(asker); tree_usage(fabric_path("")).files == files; child_stop(asker)) {
+		require(now_ms() < deadline);
+		kill(asker.pid, SIGCONT);
+		readable(asker.fd, 1);
+	}
+	child_kill(asker);
+	assert_int_equal(files_with_one_member(), files);
+}
+
 #define TARGET (256 * KIB)
 
 /* Writes until it is refused, and then waits for a new connection. */
@@ -439,6 +470,7 @@ static void killed_datagram_senders_take_no_receive_with_them(void)
 
 static const struct test_case cases[] = {
 	CASE(workers_outlive_kills_and_stops, ROWS(ways)),
+	CASE(a_killed_asker_leaves_no_file),
 	CASE(nothing_lands_once_access_has_ended, ROWS(ways)),
 	CASE(a_stopped_sender_does_not_block_its_receiver),
 	CASE(killed_datagram_senders_take_no_receive_with_them, .on = UD, .peer = PROCESS, ROWS(queues)),
