@@ -82,6 +82,7 @@ check_both() {
 despite() {
 	local try status patience=20
 	for try in 1 2 3 4 5; do
+		# shellcheck disable=SC2031 # This runs in check's subshell.
 		IBMOCK_FABRIC=${IBMOCK_FABRIC%-try?}-try$try # so that counters tell of this try alone
 		status=0
 		"${@:2}" || status=$?
