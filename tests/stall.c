@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "fault/book.h"
 
 #define PLACES 65536
 #define MOST_VISITS 4000 /* that lower a block's odds */
@@ -28,8 +29,7 @@ static uint64_t random_below(uint64_t limit)
 {
 	if (!self.since_ns)
 		self.random = self.since_ns = now_ns();
-	self.random = self.random * 6364136223846793005U + 1442695040888963407U;
-	return (self.random >> 32) * limit >> 32;
+	return (ibmock_mix(self.random++) >> 32) * limit >> 32;
 }
 
 static COLD void stall(void)

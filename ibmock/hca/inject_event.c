@@ -48,8 +48,6 @@ int ibmock_inject_events_start(void)
 	own_progress = calloc(book ? book->scheduled + 1 : 1, sizeof(*own_progress));
 	if (!own_progress)
 		return ibmock_because(ENOMEM, "out of memory for the rules");
-	for (uint32_t i = 0; book && i < book->scheduled; i++)
-		ibmock_flap_run(&book->entry[i], ibmock_home);
 	ibmock_flaps_catch_up();
 
 	/* The fabric's past events are not for a newcomer, but a port that is held down is. */
@@ -156,7 +154,7 @@ static void strike_qps(struct occurrence *event, struct ibmock_context *context)
 
 static void strike_device(struct occurrence *event, struct ibmock_hca *hca)
 {
-	bool down = load_relaxed(&ibmock_home->ports[hca->index].changes) % 2;
+	bool down = ibmock_port_changes(ibmock_home, hca->index) % 2;
 
 	if (event->effect == IBMOCK_LOWER_PORT || (event->effect == IBMOCK_RAISE_PORT && down)) {
 		note(event, hca);
@@ -192,6 +190,12 @@ static bool raise_event(struct ibmock_entry *entry, const struct progress *progr
 	return event.struck;
 }
 
+static void move_on(struct progress *progress)
+{
+	progress->seen++;
+	progress->overdue = false;
+}
+
 /* Of the events that find nothing to act on, a process's own rule keeps the last. */
 static void catch_up(struct ibmock_entry *entry, struct ibmock_home *home, struct progress *progress)
 {
@@ -202,15 +206,14 @@ static void catch_up(struct ibmock_entry *entry, struct ibmock_home *home, struc
 	if (entry->rule.action != IBMOCK_DO_EVENT || !ibmock_rule_names(&entry->rule, ibmock_home->name))
 		return;
 	if (progress->overdue && progress->seen + 1 < occurrences)
-		*progress = (struct progress){ .seen = progress->seen + 1 };
+		move_on(progress);
 	while (progress->seen < occurrences) {
 		if (!raise_event(entry, progress, NULL)) {
 			progress->overdue = home;
 			progress->seen = occurrences - progress->overdue;
 			return;
 		}
-		progress->overdue = false;
-		progress->seen++;
+		move_on(progress);
 	}
 }
 
@@ -240,6 +243,6 @@ void ibmock_inject_overdue(struct ibmock_qp *qp)
 		struct progress *progress = &own_progress[i];
 
 		if (progress->overdue && raise_event(&book->entry[i], progress, qp))
-			*progress = (struct progress){ .seen = progress->seen + 1 };
+			move_on(progress);
 	}
 }

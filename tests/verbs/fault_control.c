@@ -192,6 +192,7 @@ static void event_waits_for_its_qp(void)
 
 	carry("event type=QP_FATAL qpi=2");
 	first = PAIR();
+	expect_no_event(first.a);
 	late = ep_open(OPTS());
 	late->peer = first.a->self;
 	ep_move(late, IBV_QPS_INIT);
