@@ -87,7 +87,7 @@ bool ibmock_schedule_advance(struct ibmock_entry *entry, uint64_t step, uint64_t
 	/* First, so that whoever sees the new step sees these. A loser's values, also from before it, are as
 	 * good. */
 	raise_to(&entry->stepped_ns, now);
-	if (ibmock_phase(step) == IBMOCK_PHASE_LAGGING)
+	if (ibmock_phase(step) == (rule_has(&entry->rule, LAG) ? IBMOCK_PHASE_LAGGING : IBMOCK_PHASE_DOWN))
 		raise_to(&entry->mark, packets);
 	if (!atomic_compare_exchange_strong(&entry->step, &step, step + 1))
 		return false;

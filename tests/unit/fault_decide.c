@@ -240,6 +240,19 @@ static void schedules_take_their_steps(UNUSED void **state)
 	}
 }
 
+static void packets_count_as_soon_as_the_port_passes_them(UNUSED void **state)
+{
+	struct subject subject;
+
+	load(&subject, "port-down every=4 for=1ms");
+	subject.entry.packets = 4;
+	assert_true(ibmock_schedule_advance(&subject.entry, 0, 1));
+	assert_true(ibmock_schedule_advance(&subject.entry, 1, 2));
+	subject.entry.packets++;
+	assert_true(ibmock_schedule_advance(&subject.entry, 2, 3));
+	assert_int_equal(ibmock_schedule_packets_left(&subject.entry), 3);
+}
+
 int main(void)
 {
 	static const struct CMUnitTest tests[] = {
@@ -251,6 +264,7 @@ int main(void)
 		cmocka_unit_test(jitter_spans_its_range),
 		cmocka_unit_test(a_long_record_repeats_each_strike),
 		cmocka_unit_test(schedules_take_their_steps),
+		cmocka_unit_test(packets_count_as_soon_as_the_port_passes_them),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
